@@ -63,10 +63,11 @@ class Session:
         forgotten = await forgotten_since(self._peers, self.user, self.head.memory_revision)
         if forgotten.user_erased_at and self.exists:
             await self._erase(None)
-        elif changes := self._claim_unanswered(forgotten) | self._drop(forgotten):
+        elif changes := self._claim_unanswered(forgotten) | (dropped := self._drop(forgotten)):
             self.head.memory_revision = forgotten.revision
             await self._commit(changes)
-            await self._store.scrub()
+            if dropped:
+                await self._store.scrub()
         self.head.memory_revision = forgotten.revision
 
     async def past(self, turn: pb.Turn) -> Past:

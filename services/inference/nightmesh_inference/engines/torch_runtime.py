@@ -2,9 +2,9 @@
 
 import asyncio
 import itertools
-import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from queue import PriorityQueue
@@ -55,13 +55,14 @@ class TorchRuntime:
         self._prefix = PrefixCache(self._model.config)
         self._tickets: PriorityQueue[Ticket] = PriorityQueue()
         self._arrivals = itertools.count()
-        threading.Thread(target=self._serve_tickets, name="torch", daemon=True).start()
+        self._thread = ThreadPoolExecutor(1, "torch")
 
     async def decode(self, job: Job) -> AsyncGenerator[Step]:
         loop, steps = asyncio.get_running_loop(), asyncio.Queue[Step | Exception | None]()
         place = (job.background, next(self._arrivals))
         ticket = Ticket(place, job, lambda step: loop.call_soon_threadsafe(steps.put_nowait, step))
         self._tickets.put(ticket)
+        self._thread.submit(self._serve_first_ticket)
         try:
             while step := await steps.get():
                 if isinstance(step, Exception):
@@ -71,17 +72,16 @@ class TorchRuntime:
             ticket.abandoned = True
 
     @torch.inference_mode()
-    def _serve_tickets(self) -> None:
-        while True:
-            ticket, ending = self._tickets.get(), None
-            try:
-                for step in self._steps(ticket):
-                    ticket.deliver(step)
-            except Exception as error:
-                self._prefix.clear()
-                ending = error
-            if not ticket.abandoned:
-                ticket.deliver(ending)
+    def _serve_first_ticket(self) -> None:
+        ticket, ending = self._tickets.get(), None
+        try:
+            for step in self._steps(ticket):
+                ticket.deliver(step)
+        except Exception as error:
+            self._prefix.clear()
+            ending = error
+        if not ticket.abandoned:
+            ticket.deliver(ending)
 
     def _steps(self, ticket: Ticket) -> Iterator[Step]:
         if ticket.abandoned:
