@@ -67,9 +67,11 @@ async def through_nightmesh(options: argparse.Namespace, verdicts: list[pb.Conte
 
 async def through_vllm_serve(options: argparse.Namespace, verdicts: list[pb.Contention.ValueType]) -> Figures:
     port, gpus = free_port(), GpuMonitor(1)
-    arguments = f"serve {options.model} --host 127.0.0.1 --port {port} --max-model-len {CONTEXT} --language-model-only"
-    arguments += " --gpu-memory-utilization 0.85 --enable-prefix-caching" + " --enforce-eager" * (not has_gpu())
-    argv = [sys.executable, "-m", "vllm.entrypoints.cli.main", *arguments.split()]
+    arguments = f"--model {options.model} --host 127.0.0.1 --port {port} --max-model-len {CONTEXT}"
+    arguments += " --language-model-only --gpu-memory-utilization 0.85 --enable-prefix-caching"
+    arguments += " --enforce-eager" * (not has_gpu())
+    # What `vllm serve` runs. That command itself needs a distribution named vllm, which the CPU build is not.
+    argv = [sys.executable, "-m", "vllm.entrypoints.openai.api_server", *arguments.split()]
     server = await asyncio.create_subprocess_exec(*argv, stdout=subprocess.DEVNULL)
     async with aiohttp.ClientSession(f"http://127.0.0.1:{port}") as client:
 
@@ -95,13 +97,16 @@ async def through_vllm_serve(options: argparse.Namespace, verdicts: list[pb.Cont
                     await ask("Hello.")
                     break
                 await asyncio.sleep(1)
+            else:
+                sys.exit("vLLM's server did not start. Its error is above.")
             gpus.measure_footprint()
             async with in_background(gpus.watch(lambda: 0)):
                 figures = await load(ask, options.rounds)
             verdicts.append(gpus.verdict_since(0))
             return figures
         finally:
-            server.terminate()
+            with suppress(ProcessLookupError):
+                server.terminate()
             await server.wait()
 
 
