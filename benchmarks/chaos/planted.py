@@ -30,7 +30,7 @@ def _answer_before_storing(self: Any, real: Any, *arguments: Any) -> Any:
 
 
 def _seed_again(self: Any, real: Any) -> Any:
-    with suppress(MeshError):
+    with suppress(MeshError, OSError):  # there is no copy at the first opening
         self._git("push", "--force", self._source, f"refs/nightmesh/source-head:{self._ref}", remote=True)
     return real(self)
 
