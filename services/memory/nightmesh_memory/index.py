@@ -20,6 +20,8 @@ class Index:
     def __init__(self, dimensions: int) -> None:
         self._vectors = np.zeros((16, dimensions), np.int8)
         self._active = np.zeros(16, bool)
+        self._sessions = np.zeros(16, np.int32)
+        self._session_numbers: dict[int, int] = {}
         self._slots: dict[str, int] = {}
         self._ids: list[str] = []
         self._free: list[int] = []
@@ -33,12 +35,13 @@ class Index:
     def active_ids(self) -> set[str]:
         return {self._ids[slot] for slot in np.flatnonzero(self._active)}
 
-    def put(self, record_id: str, terms: list[str] | None) -> None:
+    def put(self, record_id: str, terms: list[str] | None, session: str = "") -> None:
         """With no terms, the record is not active, and is found only by a search of the past."""
         slot = self._slots[record_id] if record_id in self._slots else self._new_slot(record_id)
         if self._active[slot]:
             self._words.execute("DELETE FROM words WHERE rowid = ?", (slot,))
         self._active[slot] = terms is not None
+        self._sessions[slot] = self._session_numbers.setdefault(hash(session), len(self._session_numbers))
         if terms is not None:
             self._words.execute("INSERT INTO words (rowid, terms) VALUES (?, ?)", (slot, " ".join(terms)))
 
@@ -57,6 +60,11 @@ class Index:
     @property
     def size(self) -> int:
         return len(self._ids)
+
+    @property
+    def sessions(self) -> NDArray[np.int32]:
+        """By slot, a small number for the session in which the record was said."""
+        return self._sessions[: self.size]
 
     def id_at(self, slot: int) -> str:
         return self._ids[slot]
@@ -86,5 +94,6 @@ class Index:
         if (slot := self._free.pop()) == len(self._active):
             self._vectors = np.pad(self._vectors, ((0, slot // 2), (0, 0)))
             self._active = np.pad(self._active, (0, slot // 2))
+            self._sessions = np.pad(self._sessions, (0, slot // 2))
         self._slots[record_id], self._ids[slot] = slot, record_id
         return slot

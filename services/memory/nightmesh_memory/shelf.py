@@ -81,7 +81,8 @@ class Shelf:
             self.unencoded.add(record_id)
         self.book.put(record)
         self.index.speakers.add(record.origin.speaker)
-        self.index.put(record_id, index_terms(record) if record.state == pb.RECORD_STATE_ACTIVE else None)
+        terms = index_terms(record) if record.state == pb.RECORD_STATE_ACTIVE else None
+        self.index.put(record_id, terms, record.origin.session)
 
 
 def read_record(record_id: str, value: bytes | None) -> pb.Record | None:

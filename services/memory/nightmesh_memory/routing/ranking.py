@@ -11,9 +11,12 @@ from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.index import COMMON_TERM, Index, Vector
 from nightmesh_memory.networks.judge import Likeness
 from nightmesh_memory.records.book import Book
+from nightmesh_memory.records.record import wording
 from nightmesh_memory.routing.perspective import Perspective
 
-MEANING_WEIGHT, CONTEXT_WEIGHT, SPEAKER_WEIGHT = 0.5, 0.5, 0.15
+MEANING_WEIGHT, CONTEXT_WEIGHT, SESSION_WEIGHT, SPEAKER_WEIGHT = 0.5, 0.7, 0.4, 0.25
+# A short remark, such as "Love the painting!", is near every question on its subject and answers none.
+LENGTH_WEIGHT, SHORT_BYTES = 0.08, 12
 NEIGHBOUR_SHARE = 0.5
 POOL = 60
 MAX_QUERY_TERMS = 32
@@ -52,7 +55,8 @@ class Ranking:
         self._allowed = index.slots(among)
 
     def best(self, count: int, *, in_context: bool = True) -> list[Candidate]:
-        return self._ordered(self._allowed, self._similarity, max(count, POOL * in_context), in_context)[:count]
+        scores = self._similarity + (SESSION_WEIGHT * self._session_scores() if in_context else 0)
+        return self._ordered(self._allowed, scores, max(count, POOL * in_context), in_context)[:count]
 
     def likeness(self, *records: pb.Record) -> Likeness:
         slots = self._index.slots(each.id for each in records)
@@ -77,15 +81,32 @@ class Ranking:
             if record := self._book.get(self._index.id_at(slot)):
                 held = float(self._words_held[slot])
                 standing = float(scores[slot]) + SPEAKER_WEIGHT * (record.origin.speaker in self.perspective.subjects)
-                standing += CONTEXT_WEIGHT * self._held_around(record, held) if in_context else 0
+                if in_context:
+                    standing += CONTEXT_WEIGHT * self._held_around(record, held)
+                    standing += LENGTH_WEIGHT * math.log1p(len(wording(record).encode()) / SHORT_BYTES)
                 candidates.append(Candidate(record, float(self._similarity[slot]), held, standing))
         return sorted(candidates, key=lambda each: (each.standing, each.record.id), reverse=True)
 
+    def _session_scores(self) -> np.ndarray:
+        """By slot, how well its session fits: the best similarity in it, and the share of the words that it holds."""
+        sessions = self._index.sessions
+        scores = np.zeros(sessions.max(initial=0) + 1, np.float32)
+        np.maximum.at(scores, sessions[self._allowed], self._similarity[self._allowed])
+        for weight, holds in zip(self._weights, self._holds, strict=True):
+            scores[np.unique(sessions[holds])] += weight
+        return scores[sessions]
+
     def _held_around(self, record: pb.Record, alone: float) -> float:
-        """The share of the words in its whole message. Those in the messages before and after it count for less."""
-        own = self._book.ids(("message", record.message))[:POOL]
-        near = (self._book.ids(("message", record.replies_to)) + self._book.ids(("reply", record.message)))[:POOL]
+        """The share of the words in its whole message. Those in the two messages on each side count for less."""
+        own, (before, after) = self._book.ids(("message", record.message))[:POOL], self._neighbours(record)
+        near = before + after
+        for side, ids in enumerate((before, after)):
+            near += self._neighbours(neighbour)[side] if ids and (neighbour := self._book.get(ids[0])) else ()
         if len(own) <= 1 and not near:
             return alone
         in_own, in_near = (self._holds[:, self._index.slots(ids)].any(1) for ids in (own, near))
         return float(self._weights @ np.maximum(in_own, NEIGHBOUR_SHARE * in_near))
+
+    def _neighbours(self, record: pb.Record) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The records of the message that this one replies to, and of the reply to it."""
+        return self._book.ids(("message", record.replies_to))[:POOL], self._book.ids(("reply", record.message))[:POOL]
