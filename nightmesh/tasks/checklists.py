@@ -76,15 +76,16 @@ def _from_json(document: Any) -> Checklist:
     listed: Any = next((holder[key] for key in ("userStories", "features", "items", "tasks") if key in holder), [])
     if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
         raise ValueError("its items are not a list of objects")
+    numbered = list(enumerate(listed, 1))
     if all(isinstance(each.get("priority"), int | float) for each in listed):
-        listed = sorted(listed, key=lambda each: each["priority"])
-    return Checklist(str(holder.get("description") or ""), [_from_object(each) for each in listed])
+        numbered.sort(key=lambda pair: pair[1]["priority"])
+    return Checklist(str(holder.get("description") or ""), [_from_object(*each) for each in numbered])
 
 
-def _from_object(entry: dict[str, Any]) -> Entry:
+def _from_object(number: int, entry: dict[str, Any]) -> Entry:
     lines = [str(entry[key]).strip() for key in ("title", "name", "description") if entry.get(key)]
     if not lines:
-        raise ValueError(f"the item {entry.get('id', 'with no id')} has no `description` or `title`")
+        raise ValueError(f"item {entry.get('id', number)} has no `description` or `title`")
     points = entry.get("steps") or entry.get("acceptanceCriteria") or []
     lines += [f"- {point}" for point in (points if isinstance(points, list) else [points])]
     ticked = str(entry.get("passes")).lower() == "true"

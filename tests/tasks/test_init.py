@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from nightmesh.tasks.checklists import read_checklist
 from nightmesh.tasks.file import load_task
 from tests.support.git import make_repository
 from tests.support.helpers import fails_with
@@ -65,3 +66,9 @@ def test_items_with_no_check_are_named_and_refused(tmp_path):
 def test_a_broken_checklist_is_named_and_nothing_is_written(tmp_path):
     assert "line 1" in init(tmp_path, "prd.json", '{"userStories": [')["error"]["message"]
     assert not (tmp_path / "task.yaml").exists()
+
+
+def test_an_item_with_no_words_and_no_id_is_named_by_its_place(tmp_path):
+    (path := tmp_path / "feature_list.json").write_text('[{"description": "One."}, {"steps": []}]')
+    with fails_with("BAD_TASK", "item 2 has no `description`"):
+        read_checklist(path)
