@@ -27,6 +27,31 @@ def test_only_the_users_words_become_facts_and_only_when_memory_is_on(mesh, chat
     assert list(mesh.client.memory.records(user)) == []
 
 
+@pytest.mark.parametrize(
+    ("text", "must_read"),
+    [
+        ("What does week.txt say?", True),
+        ("Summarise docs/plan.md, please.", True),
+        ("购物.txt 里写了什么？", True),
+        ("帮我看看notes.md", True),
+        ("What is Node.js?", False),
+        ("Write a poem to week.txt", False),
+        ("I read that version 2.5 is out.", False),
+    ],
+)
+def test_a_question_about_what_a_file_says_begins_by_reading_it(chat, model, tmp_path, text, must_read):
+    model.script = in_turn(calls(("read_file", {"path": "week.txt"})), says("Nothing."))
+    chat(text, workspace=tmp_path, memory="off")
+    named = {"type": "function", "function": {"name": "read_file"}}
+    assert [each["tool_choice"] for each in model.requests[-2:]] == [named if must_read else "auto", "auto"]
+
+
+def test_the_model_is_told_when_a_request_to_forget_has_been_met(chat, model):
+    chat("My desk is A1.")
+    chat("Forget my desk.")
+    assert "You have erased this" in prompt_of(model.requests[-1])
+
+
 def test_a_session_keeps_its_turns_and_sheds_the_oldest_when_they_do_not_fit(chat, model):
     for number in range(6):
         chat(f"Question {number}? " + "x" * 2500, session="long", memory="off")

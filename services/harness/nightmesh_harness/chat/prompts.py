@@ -30,6 +30,10 @@ NOTED = (
     "You have noted this in your memory. If I ask for nothing, just confirm that.",
     "你已经记下了。如果我没有别的要求，确认一下就好。",
 )
+FORGOTTEN = (
+    "You have erased this from your memory. If I ask for nothing else, just confirm that.",
+    "你已经把它从记忆里删掉了。如果我没有别的要求，确认一下就好。",
+)
 ASKS_ABOUT_THE_USER = re.compile(
     r"^(?:wh\w+|how (?:old|much|many|long))\b.*\b(?:my|our|mine|(?:do|did|am|was) i)\b|我.*(?:什么|哪|谁|多少|几)",
     re.IGNORECASE,
@@ -67,8 +71,8 @@ def question(turn: pb.Turn, recalled: Sequence[pb.Turn]) -> Message:
         parts.append(f"{RECALLED[language]}\n{quoted(lines)}")
     if not parts and turn.probe.needed and ASKS_ABOUT_THE_USER.search(turn.text) and not measuring_tool(turn.text):
         parts.append(NOTHING_KNOWN[language])
-    noted = [f"({NOTED[language]})"] * bool(turn.observed.written)
-    return user("\n\n".join([*parts, turn.text, *noted]))
+    done = FORGOTTEN if turn.observed.hidden else NOTED if turn.observed.written else None
+    return user("\n\n".join([*parts, turn.text, *([f"({done[language]})"] if done else [])]))
 
 
 def quoted(texts: Iterable[str]) -> str:

@@ -29,7 +29,7 @@ class Turn:
         self._peers, self._settings, self._request, self._history = peers, settings, request, history
         self._turn = pb.Turn(session=request.session, text=request.text, trace_id=current_trace_id())
         self._limits = CallLimits(settings.tool_budget, settings.repeat_limit)
-        self._toolbox, self._choice = Toolbox(peers, request, self._turn), request.conversation.tool_choice
+        self._toolbox, self._choice = Toolbox(peers, request, self._turn), inference_pb2.ToolChoice()
         self._exchange = list(history.under_way)  # what follows the user's words
         self._completions: list[inference_pb2.Completion] = []
 
@@ -43,6 +43,7 @@ class Turn:
         if turn.HasField("observed"):
             yield pb.ChatResponse(observed=turn.observed)
         self._toolbox.offer_memory()
+        self._choice = self._toolbox.first_choice()
         past = await self._history.past(turn)
         turn.recalled_turns = len(past.recalled)
         while not turn.stop:
