@@ -45,7 +45,8 @@ def main() -> None:
     except (OSError, UnicodeError) as error:
         _fail(Reason.FILE_UNUSABLE if isinstance(error, OSError) else Reason.BAD_REQUEST, f"{error}.", "", ERROR)
     if status == INTERRUPTED:
-        _fail("INTERRUPTED", "Interrupted.", "A run goes on without its client; `nightmesh runs stop` ends it.", status)
+        hint = "A run goes on without its client; `nightmesh runs stop` ends it."
+        _fail("INTERRUPTED", "Interrupted.", hint if sys.argv[1] in ("run", "runs") else "", status)
     sys.exit(status)
 
 
