@@ -2,7 +2,7 @@ from nightmesh_memory.networks.judge import WEIGHTS
 from training.calibrate import calibrate
 from training.fit import fit
 
-EPOCHS = 4
+EPOCHS = 2
 
 fit(WEIGHTS, EPOCHS)
 calibrate()

@@ -30,7 +30,8 @@ class CardDraw(Maker):
 
     def _side_facts(self) -> Iterator[Example]:
         for line, asks in self._facts:
-            yield Example(line.text, intent=Intent.FACT, marked=line if line.value else None, cuts=())
+            cuts = () if len(asks) == 1 else None  # several questions may mean several facts
+            yield Example(line.text, intent=Intent.FACT, marked=line if line.value else None, cuts=cuts)
             for ask in (self._fill(each).text for each in asks):
                 yield self._asked(ask, line.text, answers=True)
                 others = [each.text for each, _ in self._facts if each != line]

@@ -12,6 +12,7 @@ import numpy as np
 import peft
 import torch
 import transformers
+from peft.helpers import disable_input_dtype_casting
 from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
@@ -142,7 +143,8 @@ def _row(example: Example, encoding: Any, length: int) -> dict[str, Any]:
 
 
 def _outputs(model: Any, batch: Batch) -> Batch:
-    with torch.autocast("cpu", torch.bfloat16, enabled=HALVED):
+    # peft would widen each input to 32 bits, only for autocast to narrow it again.
+    with torch.autocast("cpu", torch.bfloat16, enabled=HALVED), disable_input_dtype_casting(model):
         relations, intents, parts = model(model.body.get_input_embeddings()(batch["ids"]), batch["mask"])
     return {"relations": relations, "intents": intents, "parts": parts[..., :-1], "cuts": parts[..., -1]}
 
