@@ -1,3 +1,4 @@
+from collections import Counter
 from functools import partial
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from nightmesh import MeshError, Reason
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh_harness.chat import recall
+from nightmesh_harness.chat.sessions import Sessions
 from tests.harness.conftest import stored_sessions
 from tests.support.helpers import eventually, fails_with
 from tests.support.upstream import in_turn, prompt_of, says, shell
@@ -41,6 +43,17 @@ def test_they_survive_a_restart_and_are_listed_and_deleted(mesh, harness, user, 
     assert b"wallaby" not in stored_sessions(mesh) and len(list(harness.sessions(user))) == 1
     with fails_with("SESSION_NOT_FOUND", "ListSessions"):
         harness.session("someone else", "b")
+
+
+def test_a_listing_reads_each_session_twice_at_most_however_many_pages_it_has(harness, user, monkeypatch):
+    names = [f"{number:03}" for number in range(210)]
+    for name in names:
+        harness.load_session(user, pb.Session(name=name, format_version=1))
+    summary, read = Sessions._summary, Counter()
+    monkeypatch.setattr(Sessions, "_summary", lambda self, space: read.update([space]) or summary(self, space))
+    assert [each.name for each in harness.sessions(user)] == names and max(read.values()) == 2
+    harness.delete_session(user, names.pop(3))
+    assert [each.name for each in harness.sessions(user)] == names
 
 
 def test_under_the_budget_nothing_is_archived(harness, user, say):

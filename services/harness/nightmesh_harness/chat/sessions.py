@@ -3,6 +3,8 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from cachetools import TTLCache
+
 from nightmesh.errors import MeshError, Reason, require, require_text
 from nightmesh.serving.locks import Locks
 from nightmesh.serving.paging import page_of
@@ -15,11 +17,14 @@ from nightmesh_harness.peers import Peers
 
 MAX_CONSTRAINTS, MAX_ID_CHARACTERS, MAX_RULE_CHARACTERS = 100, 64, 2000
 MAX_LOADED_TURNS = 50_000
+CACHED_NAMES, CACHED_SECONDS = 100_000, 60
 
 
 class Sessions:
     def __init__(self, store: Store, peers: Peers) -> None:
         self._store, self._peers, self._locks = store, peers, Locks()
+        # A space's name never changes. Without it, each page of a listing would read every session.
+        self._names = TTLCache[str, str](CACHED_NAMES, CACHED_SECONDS)
 
     @asynccontextmanager
     async def open(self, user: str, name: str, request_id: str = "") -> AsyncIterator[Session]:
@@ -37,16 +42,20 @@ class Sessions:
 
     async def page(self, request: pb.ListSessionsRequest) -> pb.ListSessionsResponse:
         require_text("user", request.user, MAX_NAME_CHARACTERS)
-        summaries = []
+        spaces = {}
         for space in await self._store.spaces(f"{SPACE_PREFIX}{opaque(request.user)}/"):
-            await (session := Session(self._store, self._peers, space, "")).load()  # no lock: a turn may be long
-            if session.exists and (whole := session.whole()):
-                archived = sum(len(chunk.turns) for chunk in whole.archive)
-                summaries.append(
-                    pb.ListSessionsResponse.Summary(name=whole.name, turns=len(whole.turns), archived_turns=archived)
-                )
-        page, token = page_of(summaries, lambda summary: summary.name, request)
-        return pb.ListSessionsResponse(sessions=page, next_page_token=token)
+            if name := self._names.get(space) or (await self._summary(space)).name:
+                self._names[space], spaces[name] = name, space
+        names, token = page_of(spaces, str, request)
+        summaries = [await self._summary(spaces[name]) for name in names]
+        return pb.ListSessionsResponse(sessions=[each for each in summaries if each.name], next_page_token=token)
+
+    async def _summary(self, space: str) -> pb.ListSessionsResponse.Summary:
+        """That of a deleted session is empty."""
+        await (session := Session(self._store, self._peers, space, "")).load()  # no lock: a turn may be long
+        whole = session.whole()
+        archived = sum(len(chunk.turns) for chunk in whole.archive)
+        return pb.ListSessionsResponse.Summary(name=whole.name, turns=len(whole.turns), archived_turns=archived)
 
     async def get(self, request: pb.GetSessionRequest) -> pb.Session:
         async with self.open(request.user, request.name) as session:
