@@ -69,14 +69,14 @@ class Turn:
             self._judge_answer(completion, past)
             return
         self._exchange.append(completion.message)
-        self._choice = inference_pb2.ToolChoice()
+        had_to_read, self._choice = self._choice.name == "read_file", inference_pb2.ToolChoice()
         users_words = [self._turn.text, *(exchange[0].content for exchange in past.exchanges)]
         for call in (each for each in calls if each.name not in self._toolbox.clients_own):
             if stop := self._limits.refuse(call):
                 self._stop(stop)
                 return
             result = await self._toolbox.call(call, past.rules, users_words)
-            advice = f"\n\n{prompts.AFTER_A_REPEAT}" * self._limits.is_repeat(call)
+            advice = prompts.advice(is_repeat=self._limits.is_repeat(call), has_read=had_to_read and not result.failed)
             self._exchange.append(tool_result(call, result.text + advice))
             yield pb.ChatResponse(tool_use=self._turn.tool_uses.add(call=call, result=result))
         self._turn.client_calls.extend(each for each in calls if each.name in self._toolbox.clients_own)
