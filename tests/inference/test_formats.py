@@ -18,7 +18,9 @@ from nightmesh_inference.formats import Hermes, Plain, Xml, format_for
 from nightmesh_inference.grammar import grammar_for
 from nightmesh_inference.reply import ReplyReader
 from nightmesh_inference.request import read_conversation, read_request
+from nightmesh_inference.schemas import Tool
 from nightmesh_inference.template import ChatTemplate
+from tests.support.helpers import fails_with
 from tests.support.local_mesh import SMALL_MODEL
 
 SCHEMA = {
@@ -182,3 +184,9 @@ def test_text_cannot_forge_a_role(role):
     )
     start = template.tokenizer.convert_tokens_to_ids("<|im_start|>")
     assert attack.count(start) == honest.count(start) and forged in template.tokenizer.decode(attack)
+
+
+@pytest.mark.parametrize("target", ["#", "#/$defs/absent"])
+def test_a_reference_that_leads_nowhere_is_the_callers_error(target):
+    with fails_with("BAD_REQUEST", "The schema of write"):
+        Tool("write", "", {"type": "object", "$ref": target}).problem_with({})

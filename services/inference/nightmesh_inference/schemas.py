@@ -45,8 +45,9 @@ class Tool:
     def problem_with(self, arguments: Any) -> str | None:
         try:  # an empty registry, so that a `$ref` is never fetched
             error = best_match(Draft202012Validator(self.schema, registry=Registry()).iter_errors(arguments))
-        except Unresolvable as missing:
-            raise MeshError(Reason.BAD_REQUEST, f"The schema of {self.name}: {missing}.", "Use `$defs`.") from None
+        except (Unresolvable, RecursionError) as problem:
+            hint = "Point each `$ref` at another part of this schema, as in `$defs`."
+            raise MeshError(Reason.BAD_REQUEST, f"The schema of {self.name}: {problem}.", hint) from None
         if error is None:
             return None
         return f"{'.'.join(map(str, error.path)) or 'arguments'}: {error.message[:300]}"
