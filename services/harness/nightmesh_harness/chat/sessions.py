@@ -24,7 +24,7 @@ class Sessions:
     def __init__(self, store: Store, peers: Peers) -> None:
         self._store, self._peers, self._locks = store, peers, Locks()
         # A space's name never changes. Without it, each page of a listing would read every session.
-        self._names = TTLCache[str, str](CACHED_NAMES, CACHED_SECONDS)
+        self._names: TTLCache[str, str] = TTLCache(CACHED_NAMES, CACHED_SECONDS)
 
     @asynccontextmanager
     async def open(self, user: str, name: str, request_id: str = "") -> AsyncIterator[Session]:
