@@ -97,6 +97,21 @@ def test_the_grammar_takes_text_and_right_calls_and_nothing_else(vocabulary, sty
     assert accepts(vocabulary, style, f"Hm.\n</think>\n\n{call}", mode="MODE_REQUIRED", is_thinking=True)
 
 
+def test_a_plain_call_may_close_on_the_line_of_its_last_required_value(vocabulary):
+    schema = {"type": "object", "properties": {name: {"type": "string"} for name in "abc"}, "required": ["a", "b"]}
+    tools = [pb.ToolSpec(name="f", parameters_json=json.dumps(schema))]
+    request = read_request(pb.GenerateRequest(messages=[{"role": "ROLE_USER"}], tools=tools, tool_choice={"mode": 2}))
+    lark = grammar_for(request, Plain(), vocabulary[2], may_think=False, is_thinking=False)
+
+    def takes(text):
+        matcher = llguidance.LLMatcher(vocabulary[1], llguidance.LLMatcher.grammar_from_lark(lark), log_level=0)
+        pieces = ["<tool_call>", *text]  # letter by letter, so that the closing tag is ordinary text
+        return matcher.consume_tokens([token for each in pieces for token in vocabulary[0].encode(each)])
+
+    assert takes(text := "f\na: 1\nb: x.txt</tool_call>") and not takes("f\na: 1</tool_call>")
+    assert Plain().parse(text, {"f": request.callable_tools[0]})[0].arguments == {"a": "1", "b": "x.txt"}
+
+
 @FORMATS
 def test_whatever_the_grammar_lets_finish_is_a_valid_call(vocabulary, style):
     tokenizer, chooser, finished = vocabulary[0], random.Random(1), 0

@@ -57,15 +57,19 @@ class Plain(ToolFormat):
         return Conversation(merged, [])
 
     def rule(self, tool: Tool, close: str) -> str:
-        parts = [literal(tool.name)]
+        parts, owed = [literal(tool.name)], set(tool.required)
         for name, schema in tool.properties.items():
-            value = "BLOCK" if name in tool.long_parameters else f'" " {_short_value_rule(schema, tool)}'
+            owed.discard(name)
+            line = "LINE" if owed else "LAST_LINE"
+            value = "BLOCK" if name in tool.long_parameters else f'" " {_short_value_rule(schema, tool, line)}'
             parts.append(f'("\\n" {literal(name + ":")} {value}){"" if name in tool.required else "?"}')
         return " ".join([*parts, f'("\\n" {close})?'])
 
     def definitions(self) -> str:
         blocks = [rf'"\n{mark}" /[a-z0-9+#-]{{0,16}}\n/ ((/[^\n]*/ & ~"{mark}") "\n")* "{mark}"' for mark in FENCES]
-        return "BLOCK: " + " | ".join(blocks) + "\n" + r"LINE: /\S[^\n]*/ & ~(TEXT /<\/?tool_call>/ TEXT)"
+        line = r"LINE: /\S[^\n]*/ & ~(TEXT /<\/?tool_call>/ TEXT)"
+        # A model that closes the call on a value's line would otherwise leave all but the ">" in the value.
+        return "\n".join([f"BLOCK: {' | '.join(blocks)}", line, f"LAST_LINE: LINE {literal(CLOSE)}?"])
 
     def read_call(self, text: str, tools: Mapping[str, Tool]) -> tuple[Call, str]:
         if text.lstrip().startswith("{"):  # with no grammar, a model may fall back on what it has seen most
@@ -82,9 +86,9 @@ class Plain(ToolFormat):
         return Call(name, arguments), rest
 
 
-def _short_value_rule(schema: Json, tool: Tool) -> str:
+def _short_value_rule(schema: Json, tool: Tool, line: str) -> str:
     bare = is_string(schema) and not STRING_LIMITS & schema.keys()
-    return choices_rule(schema) or ("LINE" if bare else json_value_rule(schema, tool))
+    return choices_rule(schema) or (line if bare else json_value_rule(schema, tool))
 
 
 def _read_argument(argument: re.Match[str], schema: Json) -> Any:
