@@ -1,4 +1,5 @@
 import itertools
+import json
 from functools import partial
 
 import pytest
@@ -28,22 +29,32 @@ def test_only_the_users_words_become_facts_and_only_when_memory_is_on(mesh, chat
 
 
 @pytest.mark.parametrize(
-    ("text", "must_read"),
+    ("text", "read"),
     [
-        ("What does week.txt say?", True),
-        ("Summarise docs/plan.md, please.", True),
-        ("购物.txt 里写了什么？", True),
-        ("帮我看看notes.md", True),
-        ("What is Node.js?", False),
-        ("Write a poem to week.txt", False),
-        ("I read that version 2.5 is out.", False),
+        ("What does week.txt say?", "week.txt"),
+        ("Summarise `./week.txt`, please.", "./week.txt"),
+        ("请问购物.txt 里写了什么？", "购物.txt"),
+        ("帮我看看week.txt", "week.txt"),
+        ("What does absent.txt say?", None),
+        ("Read week.txt, and then sort its lines.", None),
+        ("Write a poem to week.txt", None),
+        ("I read that version 2.5 is out.", None),
     ],
 )
-def test_a_question_about_what_a_file_says_begins_by_reading_it(chat, model, tmp_path, text, must_read):
-    model.script = in_turn(calls(("read_file", {"path": "week.txt"})), says("Nothing."))
-    chat(text, workspace=tmp_path, memory="off")
-    named = {"type": "function", "function": {"name": "read_file"}}
-    assert [each["tool_choice"] for each in model.requests[-2:]] == [named if must_read else "auto", "auto"]
+def test_a_question_about_what_a_file_says_begins_by_reading_it(chat, model, tmp_path, text, read):
+    for name in ("week.txt", "购物.txt"):
+        (tmp_path / name).write_text("Buy quinces.")
+    turn = chat(text, workspace=tmp_path, memory="off")
+    assert [json.loads(each.call.arguments_json)["path"] for each in turn.tool_uses] == [read] * bool(read)
+    assert ("quinces" in prompt_of(model.requests[-1])) == bool(read)
+
+
+def test_a_named_file_is_not_read_against_a_rule(mesh, chat, model, tmp_path, user):
+    (tmp_path / "week.txt").write_text("Buy quinces.")
+    rule = pb.Constraint(id="C1", text="Read nothing.", deny_tools=["read_file"])
+    mesh.client.harness.load_session(user, pb.Session(name="s", format_version=1, rules={"constraints": [rule]}))
+    assert not chat("What does week.txt say?", workspace=tmp_path, session="s").tool_uses
+    assert "quinces" not in prompt_of(model.requests[-1])
 
 
 def test_the_model_is_told_when_a_request_to_forget_has_been_met(chat, model):

@@ -51,7 +51,7 @@ STOPS = {
     pb.TURN_STOP_LENGTH: ("There was more text than I can hold at once.", "内容太长，我一次处理不了。"),
 }
 AFTER_A_REPEAT = "You have made this call before. Now answer in plain text, from its result."
-AFTER_READING = "Now answer my question in plain text, from this, unless I asked for more."
+AFTER_READING = "Now answer my question in plain text, from this."
 RECALLED_CHARACTERS = 600
 LAST_RESULT = ("The last result was:", "最后一次的结果是：")
 
@@ -78,13 +78,6 @@ def question(turn: pb.Turn, recalled: Sequence[pb.Turn]) -> Message:
 
 def quoted(texts: Iterable[str]) -> str:
     return "\n".join(f"- {json.dumps(text, ensure_ascii=False)}" for text in texts)
-
-
-def advice(*, is_repeat: bool, has_read: bool) -> str:
-    """What follows a tool's result. Without it, a small model makes the same call again."""
-    if is_repeat:
-        return f"\n\n{AFTER_A_REPEAT}"
-    return f"\n\n{AFTER_READING}" if has_read else ""
 
 
 def measure_it(tool: str) -> Message:

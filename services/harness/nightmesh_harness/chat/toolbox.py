@@ -4,7 +4,7 @@ import re
 
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1 import tools_pb2
-from nightmesh.v1.inference_pb2 import ToolCall, ToolChoice, ToolSpec
+from nightmesh.v1.inference_pb2 import ToolCall, ToolSpec
 from nightmesh_harness.chat import memory_tools
 from nightmesh_harness.chat.guards import measuring_tool
 from nightmesh_harness.peers import Peers
@@ -26,12 +26,6 @@ CUES = {
     "memory_write": r"(?<!do you )\b(?:remember|memori[sz]e)\b|keep in mind|记住(?!了)|记一?下",
     "memory_admin": r"(?<!n't )\bforget\b|\bcorrect(?:ion)?\b|that's wrong|(?<!别)忘|更正|纠正|记错",
 }
-FILE_NAME = r"[\w-]\.[a-z][a-z0-9]{0,4}(?![a-z0-9])"
-READING = r"\b(?:read|summari[sz]e|what(?:'s| is) in|contents? of) (?:the (?:file )?)?|(?:读|看|总结)(?:一下)? ?"
-SAYING = r"(?:say|contain)s?\b|[里中上的面]{0,2}(?:写|说|有什么|内容)"
-ASKS_WHAT_A_FILE_SAYS = re.compile(
-    rf"(?:{READING})\S{{0,200}}{FILE_NAME}|{FILE_NAME}\W{{0,3}}(?:{SAYING})", re.IGNORECASE
-)
 
 
 def is_cued(name: str, text: str) -> bool:
@@ -56,13 +50,6 @@ class Toolbox:
         said = self._turn.observed
         is_done = said.written or said.repeated or said.hidden or said.quarantined
         self._offer([memory_tools.spec_of(name) for name in memory_tools.PARAMETERS if not is_done])
-
-    def first_choice(self) -> ToolChoice:
-        """Asked what a file says, a small model left to itself answers that it cannot read files."""
-        text, given = self._turn.text, self._request.conversation.tool_choice
-        if not given.mode and self.has("read_file") and ASKS_WHAT_A_FILE_SAYS.search(text) and not measuring_tool(text):
-            return ToolChoice(mode=ToolChoice.MODE_REQUIRED, name="read_file")
-        return given
 
     def has(self, name: str) -> bool:
         return name not in self.clients_own and any(tool.name == name for tool in self.offered)

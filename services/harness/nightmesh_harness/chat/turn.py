@@ -16,10 +16,12 @@ from nightmesh.v1 import inference_pb2
 from nightmesh_harness.chat import prompts
 from nightmesh_harness.chat.guards import CallLimits, is_garbled, tool_to_verify
 from nightmesh_harness.chat.history import History, Past, sources_in
+from nightmesh_harness.chat.named_files import calls_to_read
 from nightmesh_harness.chat.recall import consult_memory
 from nightmesh_harness.chat.toolbox import Toolbox
 from nightmesh_harness.conversation import FORMAT_RETRIES, count_tokens, format_reminder, room_after, tool_result, user
 from nightmesh_harness.peers import Peers
+from nightmesh_harness.runs.constraints import forbidding
 
 VERIFY_RETRIES = 2
 
@@ -29,7 +31,7 @@ class Turn:
         self._peers, self._settings, self._request, self._history = peers, settings, request, history
         self._turn = pb.Turn(session=request.session, text=request.text, trace_id=current_trace_id())
         self._limits = CallLimits(settings.tool_budget, settings.repeat_limit)
-        self._toolbox, self._choice = Toolbox(peers, request, self._turn), inference_pb2.ToolChoice()
+        self._toolbox, self._choice = Toolbox(peers, request, self._turn), request.conversation.tool_choice
         self._exchange = list(history.under_way)  # what follows the user's words
         self._completions: list[inference_pb2.Completion] = []
 
@@ -43,9 +45,10 @@ class Turn:
         if turn.HasField("observed"):
             yield pb.ChatResponse(observed=turn.observed)
         self._toolbox.offer_memory()
-        self._choice = self._toolbox.first_choice()
         past = await self._history.past(turn)
         turn.recalled_turns = len(past.recalled)
+        if read := await self._read_named_file(past):
+            yield pb.ChatResponse(tool_use=read)
         while not turn.stop:
             async with aclosing(self._exchange_once(past)) as events:
                 async for event in events:
@@ -55,6 +58,17 @@ class Turn:
         turn.elapsed.FromTimedelta(timedelta(seconds=time.monotonic() - started))
         await self._history.append(turn)
         yield pb.ChatResponse(turn=turn)
+
+    async def _read_named_file(self, past: Past) -> pb.ToolUse | None:
+        if self._exchange or self._choice.mode or not self._toolbox.has("read_file"):
+            return None
+        for call in (each for each in calls_to_read(self._turn.text) if not forbidding(past.rules, each)):
+            result = await self._toolbox.call(call, past.rules, [])
+            if not result.failed and not self._limits.refuse(call):
+                asked = inference_pb2.Message(role=inference_pb2.ROLE_ASSISTANT, tool_calls=[call])
+                self._exchange += [asked, tool_result(call, f"{result.text}\n\n{prompts.AFTER_READING}")]
+                return self._turn.tool_uses.add(call=call, result=result)
+        return None
 
     async def _exchange_once(self, past: Past) -> AsyncGenerator[pb.ChatResponse]:
         if not (request := await self._fitting_request(past)):
@@ -69,14 +83,14 @@ class Turn:
             self._judge_answer(completion, past)
             return
         self._exchange.append(completion.message)
-        had_to_read, self._choice = self._choice.name == "read_file", inference_pb2.ToolChoice()
+        self._choice = inference_pb2.ToolChoice()
         users_words = [self._turn.text, *(exchange[0].content for exchange in past.exchanges)]
         for call in (each for each in calls if each.name not in self._toolbox.clients_own):
             if stop := self._limits.refuse(call):
                 self._stop(stop)
                 return
             result = await self._toolbox.call(call, past.rules, users_words)
-            advice = prompts.advice(is_repeat=self._limits.is_repeat(call), has_read=had_to_read and not result.failed)
+            advice = f"\n\n{prompts.AFTER_A_REPEAT}" * self._limits.is_repeat(call)
             self._exchange.append(tool_result(call, result.text + advice))
             yield pb.ChatResponse(tool_use=self._turn.tool_uses.add(call=call, result=result))
         self._turn.client_calls.extend(each for each in calls if each.name in self._toolbox.clients_own)
