@@ -13,7 +13,7 @@ from nightmesh import MeshError, Reason
 from tests.support.local_mesh import LocalMesh
 
 USERS, RUNS, ITEMS = 100, 8, 25
-ROUNDS, TURNS_IN_A_ROUND = 5, 10
+ROUNDS, TURNS_IN_A_ROUND = 7, 10
 BUSY_CALLERS = 200
 
 
