@@ -16,8 +16,9 @@ run: install  ## Show memory and an unattended run on the real model.
 
 install: $(VENV)/installed
 
+# Tests mostly wait for processes. A file's tests share their services, and so one worker.
 test: install .tools/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 test-vllm: .venv-vllm/installed
 	.venv-vllm/bin/pytest tests/inference/test_engines.py --engine vllm
