@@ -18,7 +18,8 @@ install: $(VENV)/installed
 
 # Tests mostly wait for processes. A file's tests share their services, and so one worker.
 test: install .tools/installed
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/python -m compileall -q nightmesh services
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 test-vllm: .venv-vllm/installed
 	.venv-vllm/bin/pytest tests/inference/test_engines.py --engine vllm

@@ -12,12 +12,16 @@ from onnxruntime.quantization import quantize_dynamic
 
 from nightmesh_memory.networks.modules import EncoderModule, JudgeModule
 
+MAX_TOKENS = 256
+
 
 def compile_network(model: Path, tuning: Path | None, target: Path) -> None:
     transformers.logging.disable_progress_bar()
     module: Any = JudgeModule(model).tuned(tuning) if tuning else EncoderModule(model)
-    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(model)
-    tokenizer.backend_tokenizer.save(str(target / "tokenizer.json"))
+    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(model).backend_tokenizer
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(MAX_TOKENS)
+    tokenizer.save(str(target / "tokenizer.json"))
     # Four fifths of the weights are this table. Outside the graph it is mapped, and only the rows in use are read.
     table = module.body.get_input_embeddings().weight.detach()
     np.save(target / "words.npy", table.half().numpy())

@@ -4,6 +4,7 @@ import hashlib
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,7 @@ from tokenizers import Encoding, Tokenizer
 
 from nightmesh.hub import assets_folder, fetch_model
 
-COMPILER_VERSION = 1
-MAX_TOKENS = 256
+COMPILER_VERSION = 2
 BATCH_TOKENS = 512
 # The networks take turns, since each can use every core.
 THREAD = ThreadPoolExecutor(1, "networks")
@@ -29,9 +29,7 @@ Text = str | tuple[str, str]
 class Network:
     def __init__(self, model: str, tuning: Path | None = None) -> None:
         folder = _compiled(fetch_model(model), tuning)
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(MAX_TOKENS)
+        self._tokenizer = _tokenizer((folder / "tokenizer.json").read_bytes())
         self._words = np.load(folder / "words.npy", mmap_mode="r")
         options = onnxruntime.SessionOptions()
         # An idle pool that spins takes a core from the other network, or from the generative model.
@@ -51,6 +49,12 @@ class Network:
             outputs = self._session.run(None, {"words": self._words[ids].astype(np.float32), "mask": mask})
             rows.update(zip(batch, zip(*outputs, strict=True), strict=True))
         return [(encoding, rows[place]) for place, encoding in enumerate(encodings)]
+
+
+@cache
+def _tokenizer(description: bytes) -> Tokenizer:
+    """The default encoder and judge have the same one, which takes longer to load than both networks."""
+    return Tokenizer.from_buffer(description)
 
 
 def _batches(lengths: list[int]) -> Iterator[list[int]]:
