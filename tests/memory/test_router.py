@@ -95,8 +95,31 @@ class TestWriting:
         ada.says("My cat is Tom.", "I took out a loan of 9,000 with Nordbank", request_)
         assert ada.known() == ["My cat is Tom."]
 
+    def test_taking_back_the_last_message_hides_all_of_it(self, ada):
+        ada.says("我的猫叫团子", "我打算下个月辞职，已经投了三家公司。房东还不知道。", "刚才那句当我没说，别记")
+        assert ada.known() == ["我的猫叫团子"]
+
 
 class TestReading:
+    def test_a_name_that_no_record_holds_makes_a_near_miss(self, ada):
+        ada.says(said := "rented a little flat on Via Roma for the Turin stay")
+        assert ada.answer("Which flat did I rent in Turin?") == [said]
+        assert ada.probe("Which flat did I rent in Genoa?").coverage == pb.COVERAGE_NEAR_MISS
+
+    def test_a_clause_is_read_beside_the_one_that_it_was_cut_from(self, ada):
+        ada.says("我的牙医是柯大夫，诊所电话5521")
+        assert "5521" in str(ada.answer("牙医的电话是多少？"))
+
+    def test_an_answer_brings_the_statement_that_goes_on_about_it(self, ada):
+        ada.says("We got a tortoise. His name is Bramble.")
+        assert len(ada.answer("What pet do we have?")) == 2
+
+    def test_a_word_in_another_session_does_not_crowd_out_the_answer(self, ada):
+        things = ["kettle", "tent", "bicycle", "lamp", "coat", "desk", "rug", "kayak", "guitar"]
+        ada.says("As a kid I had a kite called Red.", *(f"My {each} is green." for each in things), session="earlier")
+        ada.says(said := "My son Ivo has started school.", session="today")
+        assert said in ada.answer("What is my kid called?")
+
     @pytest.mark.parametrize(
         ("said", "question"),
         [("My car is a Saab.", "What is my wife's car?"), ("我的生日是三月九号", "我妈妈的生日是哪天？")],

@@ -13,12 +13,15 @@ Slots = NDArray[np.intp]
 
 # A term in more records than this says little, and scoring them all would be most of a search.
 COMMON_TERM = 2000
+# A few records say little of what is usual, so their mean is drawn to zero by this many more.
+UNCENTRED_RECORDS = 4
 SCHEMA = "CREATE VIRTUAL TABLE words USING fts5(terms, tokenize = 'ascii', detail = none, columnsize = 0)"
 
 
 class Index:
     def __init__(self, dimensions: int) -> None:
         self._vectors = np.zeros((16, dimensions), np.int8)
+        self._sum = np.zeros(dimensions, np.int64)
         self._active = np.zeros(16, bool)
         self._sessions = np.zeros(16, np.int32)
         self._session_numbers: dict[int, int] = {}
@@ -46,12 +49,14 @@ class Index:
             self._words.execute("INSERT INTO words (rowid, terms) VALUES (?, ?)", (slot, " ".join(terms)))
 
     def set_vector(self, record_id: str, vector: Vector) -> None:
-        self._vectors[self._slots[record_id]] = vector
+        slot = self._slots[record_id]
+        self._sum += vector.astype(np.int64) - self._vectors[slot]
+        self._vectors[slot] = vector
 
     def remove(self, record_id: str) -> None:
         if record_id in self._slots:
             self.put(record_id, None)
-            self._vectors[self._slots[record_id]] = 0
+            self.set_vector(record_id, np.zeros_like(self._vectors[0]))
             self._free.append(self._slots.pop(record_id))
 
     def settle(self) -> None:
@@ -75,11 +80,14 @@ class Index:
             return np.flatnonzero(self._active)
         return np.array([self._slots[each] for each in record_ids], np.intp)
 
-    def cosines(self, query: Vector) -> NDArray[np.float32]:
-        """By slot, and never below zero."""
-        distances = simsimd.cdist(query[None], self._vectors[: self.size or 1], "cosine", out_dtype="float32")
-        cosines: NDArray[np.float32] = (1 - np.asarray(distances)[0, : self.size]).clip(0, 1)
-        return cosines
+    def cosines(self, query: Vector, slots: Slots) -> NDArray[np.float32]:
+        """Never below zero."""
+        return _cosines(query, self._vectors[slots]).clip(0, 1)
+
+    def centred_cosines(self, query: Vector) -> NDArray[np.float32]:
+        """By slot, leaving out what all records share: "I'm left-handed" is near any question about oneself."""
+        centred = query - self._sum / (len(self._slots) + UNCENTRED_RECORDS)
+        return _cosines(eight_bits(centred), self._vectors[: self.size])
 
     def holders(self, term: str) -> Slots:
         """The active records that hold a term, up to COMMON_TERM of them."""
@@ -97,3 +105,16 @@ class Index:
             self._sessions = np.pad(self._sessions, (0, slot // 2))
         self._slots[record_id], self._ids[slot] = slot, record_id
         return slot
+
+
+def eight_bits(vectors: NDArray[np.floating]) -> Vector:
+    """Each is scaled to fill the range: only its direction counts."""
+    scaled: Vector = (127 * vectors / np.abs(vectors).max(-1, keepdims=True)).round().astype(np.int8)
+    return scaled
+
+
+def _cosines(query: Vector, vectors: Vector) -> NDArray[np.float32]:
+    if not len(vectors):
+        return np.zeros(0, np.float32)
+    cosines: NDArray[np.float32] = 1 - np.asarray(simsimd.cdist(query[None], vectors, "cosine", out_dtype="float32"))[0]
+    return cosines

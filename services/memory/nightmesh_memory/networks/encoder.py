@@ -8,7 +8,7 @@ from itertools import count
 
 import numpy as np
 
-from nightmesh_memory.index import Vector
+from nightmesh_memory.index import Vector, eight_bits
 from nightmesh_memory.networks.runtime import THREAD, Network
 
 BATCH_SIZE = 32
@@ -24,7 +24,6 @@ class Encoder:
         self._worker: asyncio.Task[None] | None = None
 
     async def encode(self, texts: Sequence[str]) -> list[Vector]:
-        """A vector for each text, scaled to fill eight bits: only its direction counts."""
         vectors = [asyncio.Future[Vector]() for _ in texts]
         # Like lengths share a batch. Every call's first batch goes first, so a question overtakes a long import.
         for place, (text, vector) in enumerate(sorted(zip(texts, vectors, strict=True), key=lambda pair: len(pair[0]))):
@@ -47,7 +46,5 @@ class Encoder:
                     vector.set_result(encoding.result()[row])
 
     def vectors(self, texts: Sequence[str]) -> Vector:
-        pooled = np.stack([row for _, (row,) in self._network.run(texts)])
         self.uses += len(texts)
-        vectors: Vector = (127 * pooled / np.abs(pooled).max(1, keepdims=True)).round().astype(np.int8)
-        return vectors
+        return eight_bits(np.stack([row for _, (row,) in self._network.run(texts)]))

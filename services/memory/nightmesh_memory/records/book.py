@@ -31,6 +31,13 @@ class Book:
     def ids(self, tag: Tag) -> tuple[str, ...]:
         return self._ids_by_tag.get(hash(tag), ())
 
+    def beside(self, record: pb.Record) -> tuple[pb.Record | None, pb.Record | None]:
+        """The statements before and after it in its message."""
+        ids = self.ids(("message", record.message))
+        before = max((each for each in ids if each < record.id), default="")
+        after = min((each for each in ids if each > record.id), default="")
+        return self.get(before), self.get(after)
+
     def latest_id(self) -> str:
         return max(self._records, default="")
 

@@ -35,7 +35,7 @@ def observe(draft: Draft, heard: list[Heard], origin: pb.Origin, hiding: forgett
         statement = each.statement
         if statement.intent is Intent.FORGET:
             clear = forgetting.about(draft, statement.topic, origin.speaker)
-            if not clear and not each.guesses and MEANS_LAST_MESSAGE.match(statement.text):
+            if not clear and MEANS_LAST_MESSAGE.match(statement.text):
                 clear = forgetting.about(draft, "that", origin.speaker)
             forgetting.hide(draft, clear + forgetting.guessed(draft, each.guesses, clear), hiding)
         elif statement.asserts:

@@ -8,6 +8,7 @@ from nightmesh.terms import terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
 from nightmesh_memory.language.cues import CHANGING
+from nightmesh_memory.language.statements import continues
 from nightmesh_memory.language.structure import ADDS
 from nightmesh_memory.networks.judge import Judge
 from nightmesh_memory.networks.labels import Intent, Relation
@@ -16,12 +17,14 @@ from nightmesh_memory.records.record import evidence_of, version_order, wording
 from nightmesh_memory.routing.ranking import Candidate, Ranking
 
 USUAL_LIMIT = 3
-# The first few are judged first, and the rest only if none of them answers.
+# The first few are judged first, and the rest only if none of them surely answers.
 FIRST_LOOK, SECOND_LOOK = 3, 8
 BEAM, LINKS = 2, 3
 SURE_ANSWER, SURE_LEAD, POSSIBLE_LEAD = 0.5, 0.5, 0.02
 # Another speaker's record must be this many times likelier, in odds, to show that the question has the wrong person.
 RIVAL_ODDS = 1
+# A question about a name that no record holds is nearly always a near miss, so it needs a surer answer.
+STRANGER_BAR = 0.7
 RERANK_WEIGHT = 0.5
 OUTDATED_DISCOUNT = 0.25
 
@@ -61,12 +64,15 @@ class Inquiry:
         if not self._is_needed(candidates):
             return pb.ProbeResponse(stop_reason=pb.STOP_REASON_NOT_NEEDED)
         self._judge.uses["threshold gate"] += self._config.probe_threshold > 0
-        if not (candidates := [each for each in candidates if each.similarity >= self._config.probe_threshold]):
+        if not any(each.similarity >= self._config.probe_threshold for each in candidates):
             return pb.ProbeResponse(stop_reason=pb.STOP_REASON_BELOW_THRESHOLD, needed=True)
         self._judge.uses["coverage gate"] += self._config.coverage_threshold > 0
         self._look_at(candidates[: max(FIRST_LOOK, min(limit, self._config.rerank_depth))])
+        if self._best_chance() < SURE_ANSWER:
+            # One word can lift a whole session, so the records that fit best by themselves are seen too.
+            self._look_at(candidates[:SECOND_LOOK] + self._ranking.best(FIRST_LOOK, in_context=False))
         if not self._answering():
-            self._look_at(candidates[:SECOND_LOOK])
+            self._weigh(list(self._in_their_sentences(candidates[:FIRST_LOOK])))
         for length in range(1, self._config.hops):
             self._weigh(list(self._onward(length)))
         return self._verdict(candidates, limit)
@@ -86,10 +92,20 @@ class Inquiry:
                 paths += [(earlier,), (earlier, record)]
         self._weigh(paths)
 
+    def _in_their_sentences(self, candidates: list[Candidate]) -> Iterator[tuple[pb.Record, ...]]:
+        """A clause such as "pager 0031" says whose it is only beside the one that it was cut from."""
+        for record in (each.record for each in candidates):
+            before, after = self._book.beside(record)
+            for first, second in ((before, record), (record, after)):
+                if first and second and continues(first.text, second.text) and self._ranking.allows(first, second):
+                    yield from [(first,), (first, second)]
+
+    def _best_chance(self) -> float:
+        return max((path.answers for path in self._answering()), default=0)
+
     def _onward(self, length: int) -> Iterator[tuple[pb.Record, ...]]:
         # The surer an answer already is, the surer a lead must be to be worth following.
-        best = max((path.answers for path in self._answering()), default=0)
-        bar = max(POSSIBLE_LEAD, SURE_LEAD * best**2)
+        bar = max(POSSIBLE_LEAD, SURE_LEAD * self._best_chance() ** 2)
         leads = [path for path in self._paths.values() if len(path.records) == length and not path.is_rival]
         for path in sorted(leads, key=lambda path: -path.leads)[:BEAM]:
             if path.leads >= bar:
@@ -128,18 +144,29 @@ class Inquiry:
         best, runner_up, *_ = [*(path.answers for path in paths if not path.is_rival), 0, 0]
         rival = max((path.answers for path in paths if path.is_rival), default=0)
         response.score, response.margin = best, best - runner_up
-        if self._config.coverage_threshold and rival * (1 - best) > RIVAL_ODDS * best * (1 - rival):
+        is_gated = self._config.coverage_threshold > 0
+        is_astray = is_gated and best < STRANGER_BAR and self._ranking.names_a_stranger()
+        if is_gated and rival * (1 - best) > RIVAL_ODDS * best * (1 - rival):
             response.coverage = pb.COVERAGE_OTHER_SPEAKER
-        elif not (answering := self._answering()):
+        elif is_astray or not (answering := self._answering()):
             response.coverage = pb.COVERAGE_NEAR_MISS
         else:
             response.stop_reason, response.coverage = pb.STOP_REASON_EVIDENCE_FOUND, pb.COVERAGE_ANSWERED
-            evidence: dict[str, pb.Evidence] = {}
-            for path in self._up_to_date([*answering, *self._supporting(candidates, limit)], answering[:USUAL_LIMIT]):
-                for record in path.records:
-                    evidence.setdefault(record.id, evidence_of(record, path.answers))
-            response.evidence.extend(list(evidence.values())[:limit])
+            shown = self._up_to_date([*answering, *self._supporting(candidates, limit)], answering[:USUAL_LIMIT])
+            response.evidence.extend(self._evidence(shown)[:limit])
         return response
+
+    def _evidence(self, paths: list[Path]) -> list[pb.Evidence]:
+        """Last come the statements that go on about one of the others: "Her name is Clover"."""
+        scored = [(record, path.answers) for path in paths for record in path.records]
+        for record, score in scored[:USUAL_LIMIT]:
+            _, after = self._book.beside(record)
+            if after and after.follows == record.id and self._ranking.allows(after):
+                scored.append((after, score))
+        evidence: dict[str, pb.Evidence] = {}
+        for record, score in scored:
+            evidence.setdefault(record.id, evidence_of(record, score))
+        return list(evidence.values())
 
     def _up_to_date(self, paths: list[Path], best: list[Path]) -> list[Path]:
         """Of two answers to one question, a later one that speaks of a change needs less to stand alone."""

@@ -1,6 +1,7 @@
 """Finding candidates: by meaning, by the share of a question's words that they hold, and by what was said around."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ LENGTH_WEIGHT, SHORT_BYTES = 0.08, 12
 NEIGHBOUR_SHARE = 0.5
 POOL = 60
 MAX_QUERY_TERMS = 32
+NAME_IN_A_QUESTION = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?=[^.!?]*\?)")
 
 
 @dataclass(frozen=True)
@@ -50,48 +52,53 @@ class Ranking:
         for row, slots in zip(self._holds, holders, strict=True):
             row[slots] = len(slots) < COMMON_TERM
         self._words_held = np.einsum("t,ts->s", self._weights, self._holds)
-        self._cosines = index.cosines(query.vector)
-        self._similarity = MEANING_WEIGHT * self._cosines + (1 - MEANING_WEIGHT) * self._words_held
-        self._allowed = index.slots(among)
+        self._vector = query.vector
+        self._fit = _blend(index.centred_cosines(query.vector), self._words_held)
+        self._allowed, self._is_past = index.slots(among), among is not None
 
     def best(self, count: int, *, in_context: bool = True) -> list[Candidate]:
-        scores = self._similarity + (SESSION_WEIGHT * self._session_scores() if in_context else 0)
+        scores = self._fit + (SESSION_WEIGHT * self._session_scores() if in_context else 0)
         return self._ordered(self._allowed, scores, max(count, POOL * in_context), in_context)[:count]
 
     def likeness(self, *records: pb.Record) -> Likeness:
         slots = self._index.slots(each.id for each in records)
-        return float(self._cosines[slots].max()), float(self._weights @ self._holds[:, slots].any(1))
+        cosines = self._index.cosines(self._vector, slots)
+        return float(cosines.max()), float(self._weights @ self._holds[:, slots].any(1))
 
-    def allows(self, record: pb.Record) -> bool:
-        return bool(self._index.slots([record.id])[0] in self._allowed)
+    def names_a_stranger(self) -> bool:
+        """Whether the question names someone or something that no record does. The index lacks past records' words."""
+        names = terms_of(" ".join(NAME_IN_A_QUESTION.findall(self.perspective.without_names())))
+        return not self._is_past and any(not len(self._index.holders(name)) for name in names)
+
+    def allows(self, *records: pb.Record) -> bool:
+        return all(slot in self._allowed for slot in self._index.slots(each.id for each in records))
 
     def linked_to(self, terms: Iterable[str], count: int) -> list[Candidate]:
         """The best of the records that hold any of these terms. The rarer the term, the surer the link."""
         links = np.zeros(self._index.size, np.float32)
         for slots in map(self._index.holders, terms):
             links[slots] += 1 / max(len(slots), 1)
-        return self._ordered(
-            self._allowed[links[self._allowed] > 0], self._similarity + links.clip(0, 0.5), count, False
-        )
+        return self._ordered(self._allowed[links[self._allowed] > 0], self._fit + links.clip(0, 0.5), count, False)
 
     def _ordered(self, slots: np.ndarray, scores: np.ndarray, count: int, in_context: bool) -> list[Candidate]:
         nearest = slots[np.argpartition(-scores[slots], count)[:count]] if len(slots) > count else slots
         candidates = []
-        for slot in nearest:
+        similarities = _blend(self._index.cosines(self._vector, nearest), self._words_held[nearest])
+        for slot, similarity in zip(nearest, similarities, strict=True):
             if record := self._book.get(self._index.id_at(slot)):
                 held = float(self._words_held[slot])
                 standing = float(scores[slot]) + SPEAKER_WEIGHT * (record.origin.speaker in self.perspective.subjects)
                 if in_context:
                     standing += CONTEXT_WEIGHT * self._held_around(record, held)
                     standing += LENGTH_WEIGHT * math.log1p(len(wording(record).encode()) / SHORT_BYTES)
-                candidates.append(Candidate(record, float(self._similarity[slot]), held, standing))
+                candidates.append(Candidate(record, float(similarity), held, standing))
         return sorted(candidates, key=lambda each: (each.standing, each.record.id), reverse=True)
 
     def _session_scores(self) -> np.ndarray:
-        """By slot, how well its session fits: the best similarity in it, and the share of the words that it holds."""
+        """By slot, how well its session fits: its best record's fit, and the share of the words that it holds."""
         sessions = self._index.sessions
         scores = np.zeros(sessions.max(initial=0) + 1, np.float32)
-        np.maximum.at(scores, sessions[self._allowed], self._similarity[self._allowed])
+        np.maximum.at(scores, sessions[self._allowed], self._fit[self._allowed])
         for weight, holds in zip(self._weights, self._holds, strict=True):
             scores[np.unique(sessions[holds])] += weight
         return scores[sessions]
@@ -110,3 +117,7 @@ class Ranking:
     def _neighbours(self, record: pb.Record) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The records of the message that this one replies to, and of the reply to it."""
         return self._book.ids(("message", record.replies_to))[:POOL], self._book.ids(("reply", record.message))[:POOL]
+
+
+def _blend(cosines: np.ndarray, words_held: np.ndarray) -> np.ndarray:
+    return MEANING_WEIGHT * cosines + (1 - MEANING_WEIGHT) * words_held
