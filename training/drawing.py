@@ -75,7 +75,7 @@ class CardDraw(Maker):
         answering = [each for tag in ("say", "change", "add") for each in self._lines[tag]]
         for ask in (self._fill(each).text for each in self._lines["ask"]):
             for template in self._some(answering, self._random.choice([1, 2])):
-                yield self._asked(ask, self._fill(template).text, answers=True)
+                yield self._asked(ask, self._in_passing(self._fill(template).text), answers=True)
             for line, _ in self._some(self._facts, 1):
                 yield self._asked(ask, line.text, answers=False)
             yield self._asked(ask, self._stranger(), answers=False)
@@ -84,7 +84,7 @@ class CardDraw(Maker):
         for miss in self._lines["miss"]:
             values = self._values()[:2]
             said = filled(self._random.choice(answering), *values).text
-            yield self._asked(filled(miss, *values).text, said, answers=False, leads=None)
+            yield self._asked(filled(miss, *values).text, self._in_passing(said), answers=False, leads=None)
         for fix in self._lines["fix"]:
             old = self._said()
             shown = with_subject(self._fill(fix).text, without_value(old.text, old.value))
@@ -157,6 +157,13 @@ class CardDraw(Maker):
             seams.append(len(text))
             text += part
         return text, _cuts(text, seams)
+
+    def _in_passing(self, text: str) -> str:
+        """Now and then beside another fact, as in a sentence that the router leaves whole."""
+        if self._random.random() > 0.15:
+            return text
+        first, second = self._some([text, self._stranger()], 2)
+        return self._joined([first.rstrip(".。!！"), second])[0]
 
     def _values(self) -> list[str]:
         return self._some(self._card.values, 3)

@@ -4,6 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -28,9 +29,9 @@ from training.example import Example
 from training.grids import GridDraw
 
 RANK, SCALE, FROZEN_LAYERS = 16, 2, 2
-LEARNING_RATE, BATCH_TOKENS, NEIGHBOURS = 1.2e-3, 480, 16
+LEARNING_RATE, BATCH_TOKENS, NEIGHBOURS = 1.2e-3, 400, 16
 # A batch holds one length, and so mostly one kind of example. A step takes several.
-BATCHES_PER_STEP, GRID_DRAWS = 3, 6
+BATCHES_PER_STEP, GRID_DRAWS = 4, 6
 UNLABELLED = -100
 # Half precision is faster only where the processor has instructions for it.
 HALVED = torch.cpu._is_avx512_bf16_supported()
@@ -50,18 +51,25 @@ def fit(target: Path, epochs: int) -> None:
     tuned = [each for each in model.parameters() if each.requires_grad]
     optimizer = torch.optim.AdamW(tuned, LEARNING_RATE, weight_decay=0.01, fused=True)
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, 100, len(steps))
-    started = time.monotonic()
-    for step, group in enumerate(steps, 1):
-        for batch in group:
-            _loss(_outputs(model, batch), batch).backward()
-        torch.nn.utils.clip_grad_norm_(tuned, 1)
-        optimizer.step()
-        schedule.step()
-        optimizer.zero_grad()
-        if step % math.ceil(len(steps) / 8) == 0 or step == len(steps):
-            minutes = (time.monotonic() - started) / 60
-            print(f"{step} of {len(steps)} steps, {minutes:.0f} min:", _accuracies(model, held_out), flush=True)
-            save_file(_changes(model), target)
+    started, cores = time.monotonic(), torch.get_num_threads()
+    # The matrices are small, so cores do more with a batch each than with a share of every batch.
+    torch.set_num_threads(max(1, cores // BATCHES_PER_STEP))
+
+    def gradients(batch: Batch) -> tuple[Tensor, ...]:
+        return torch.autograd.grad(_loss(_outputs(model, batch), batch), tuned)
+
+    # peft would widen each input to 32 bits, only for autocast to narrow it again.
+    with ThreadPoolExecutor(cores) as pool, disable_input_dtype_casting(model):
+        for step, group in enumerate(steps, 1):
+            for parameter, *parts in zip(tuned, *pool.map(gradients, group), strict=True):
+                parameter.grad = torch.stack(parts).sum(0)
+            torch.nn.utils.clip_grad_norm_(tuned, 1)
+            optimizer.step()
+            schedule.step()
+            if step % math.ceil(len(steps) / 4) == 0 or step == len(steps):
+                minutes = (time.monotonic() - started) / 60
+                print(f"{step} of {len(steps)} steps, {minutes:.0f} min:", _accuracies(model, held_out), flush=True)
+                save_file(_changes(model), target)
 
 
 def _tunable(folder: Path) -> Any:
@@ -143,8 +151,7 @@ def _row(example: Example, encoding: Any, length: int) -> dict[str, Any]:
 
 
 def _outputs(model: Any, batch: Batch) -> Batch:
-    # peft would widen each input to 32 bits, only for autocast to narrow it again.
-    with torch.autocast("cpu", torch.bfloat16, enabled=HALVED), disable_input_dtype_casting(model):
+    with torch.autocast("cpu", torch.bfloat16, enabled=HALVED):
         relations, intents, parts = model(model.body.get_input_embeddings()(batch["ids"]), batch["mask"])
     return {"relations": relations, "intents": intents, "parts": parts[..., :-1], "cuts": parts[..., -1]}
 
