@@ -117,8 +117,8 @@ class TestReading:
     def test_a_word_in_another_session_does_not_crowd_out_the_answer(self, ada):
         things = ["kettle", "tent", "bicycle", "lamp", "coat", "desk", "rug", "kayak", "guitar"]
         ada.says("As a kid I had a kite called Red.", *(f"My {each} is green." for each in things), session="earlier")
-        ada.says(said := "My son Ivo has started school.", session="today")
-        assert said in ada.answer("What is my kid called?")
+        [son] = ada.says("My son Ivo has started school.", session="today").written
+        assert [son] in [each.record_ids for each in ada.probe("What is my kid called?").hops]
 
     @pytest.mark.parametrize(
         ("said", "question"),

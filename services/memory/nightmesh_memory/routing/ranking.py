@@ -120,4 +120,5 @@ class Ranking:
 
 
 def _blend(cosines: np.ndarray, words_held: np.ndarray) -> np.ndarray:
-    return MEANING_WEIGHT * cosines + (1 - MEANING_WEIGHT) * words_held
+    blend: np.ndarray = MEANING_WEIGHT * cosines + (1 - MEANING_WEIGHT) * words_held
+    return blend
