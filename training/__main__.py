@@ -1,8 +1,11 @@
+from safetensors.torch import save_file
+
 from nightmesh_memory.networks.judge import WEIGHTS
+from training.averaging import averaged
 from training.calibrate import calibrate
 from training.fit import fit
 
-EPOCHS = 2
+RUNS, EPOCHS = 3, 2
 
-fit(WEIGHTS, EPOCHS)
+save_file(averaged([fit(EPOCHS, seed) for seed in range(RUNS)]), WEIGHTS)
 calibrate()

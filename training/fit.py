@@ -14,7 +14,6 @@ import peft
 import torch
 import transformers
 from peft.helpers import disable_input_dtype_casting
-from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
@@ -23,6 +22,7 @@ from nightmesh.settings import Settings
 from nightmesh_memory.networks.encoder import Encoder
 from nightmesh_memory.networks.labels import Part, Relation
 from nightmesh_memory.networks.modules import JudgeModule
+from training.averaging import Changes
 from training.cards import LANGUAGES, Card, filled, read_cards
 from training.drawing import CardDraw
 from training.example import Example
@@ -38,9 +38,9 @@ HALVED = torch.cpu._is_avx512_bf16_supported()
 Batch = dict[str, Tensor]
 
 
-def fit(target: Path, epochs: int) -> None:
-    torch.manual_seed(0)
-    random, folder = Random(0), fetch_model(Settings().judge)
+def fit(epochs: int, seed: int) -> Changes:
+    torch.manual_seed(0)  # runs that start from the same heads can be averaged
+    random, folder = Random(seed), fetch_model(Settings().judge)
     tokenizer, model = transformers.AutoTokenizer.from_pretrained(folder), _tunable(folder)
     encoder = Encoder(Settings().encoder)
     training, validation = (_draws(read_cards(validation=each), encoder, random) for each in (False, True))
@@ -69,7 +69,8 @@ def fit(target: Path, epochs: int) -> None:
             if step % math.ceil(len(steps) / 4) == 0 or step == len(steps):
                 minutes = (time.monotonic() - started) / 60
                 print(f"{step} of {len(steps)} steps, {minutes:.0f} min:", _accuracies(model, held_out), flush=True)
-                save_file(_changes(model), target)
+    torch.set_num_threads(cores)
+    return _changes(model)
 
 
 def _tunable(folder: Path) -> Any:
@@ -84,7 +85,7 @@ def _tunable(folder: Path) -> Any:
     return model
 
 
-def _changes(model: Any) -> dict[str, Tensor]:
+def _changes(model: Any) -> Changes:
     return {
         name.replace("lora_A.default.weight", "weight.down").replace("lora_B.default.weight", "weight.up"): (
             parameter.detach() * (SCALE if "lora_B" in name else 1)

@@ -17,6 +17,10 @@ class Row:
     questions: str
     phrase: str
 
+    @property
+    def is_naming(self) -> bool:
+        return self.phrase == "{w}"
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -37,6 +41,8 @@ class GridDraw(Maker):
             cell = self._cell(row, self._another(row.owner_kind))
             yield from self._contrasts(cell)
             yield from self._chain(cell)
+            for naming in (each for each in self._rows[row.owner_kind] if each.is_naming and each != row):
+                yield from self._named_in_passing(cell, self._cell(naming, cell.owner))
 
     def _contrasts(self, cell: Cell) -> Iterator[Example]:
         said, topic = self._said(cell), self._words(cell.row.phrase, cell)
@@ -46,7 +52,7 @@ class GridDraw(Maker):
         misses = [self._of_another(cell), self._otherwise(cell)]
         yield self._asked(question, said, answers=True)
         yield from (self._asked(question, self._said(each), answers=False) for each in misses)
-        if cell.row.phrase != "{w}":
+        if not cell.row.is_naming:
             yield self._pair(REPLACES, update, said, True)
             yield self._pair(REPLACES, update, self._said(self._random.choice(misses)), False)
             if self._random.random() < 0.5:
@@ -55,6 +61,16 @@ class GridDraw(Maker):
         if self._random.random() < 0.2:
             yield Example(self._roughened(said), intent=Intent.FACT, cuts=())
             yield Example(self._roughened(question), intent=Intent.ASKS)
+
+    def _named_in_passing(self, cell: Cell, name: Cell) -> Iterator[Example]:
+        """As in "My niece Noor drives a Volvo", which also gives her name, and is about her by either."""
+        said = self._said(replace(cell, owner=cell.owner + self._space + name.value))
+        asked = [cell, name, replace(cell, owner=name.value)]
+        for each in self._some(asked, 2):
+            yield self._asked(self._words(each.row.questions, each), said, answers=True, leads=None)
+        miss = self._random.choice([self._of_another(cell), self._of_another(name), self._otherwise(cell)])
+        if miss.owner != cell.owner or not miss.row.is_naming:
+            yield self._asked(self._words(miss.row.questions, miss), said, answers=False, leads=None)
 
     def _chain(self, first: Cell) -> Iterator[Example]:
         cells, topic = [first], first.owner

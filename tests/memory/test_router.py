@@ -95,6 +95,14 @@ class TestWriting:
         ada.says("My cat is Tom.", "I took out a loan of 9,000 with Nordbank", request_)
         assert ada.known() == ["My cat is Tom."]
 
+    def test_forgetting_the_details_hides_the_rest_of_their_sentence(self, ada):
+        ada.says("Licence number is K4471, valid until June 2030. I row on Sundays.")
+        ada.says("I was wrong to give you my licence details. Remove them.")
+        assert ada.known() == ["I row on Sundays."]
+
+    def test_removing_files_is_no_request_to_forget(self, ada):
+        assert not ada.says("My logs are in /var/log/app.", "The old logs take too much room. Remove them.").hidden
+
     def test_taking_back_the_last_message_hides_all_of_it(self, ada):
         ada.says("我的猫叫团子", "我打算下个月辞职，已经投了三家公司。房东还不知道。", "刚才那句当我没说，别记")
         assert ada.known() == ["我的猫叫团子"]
@@ -109,6 +117,11 @@ class TestReading:
     def test_a_clause_is_read_beside_the_one_that_it_was_cut_from(self, ada):
         ada.says("我的牙医是柯大夫，诊所电话5521")
         assert "5521" in str(ada.answer("牙医的电话是多少？"))
+
+    @pytest.mark.parametrize("question", ["Which town is my cousin in?", "What is my cousin called?"])
+    def test_someone_named_in_passing_is_found_by_either_name(self, ada, question):
+        ada.says(said := "My cousin Odile lives in Nantes.")
+        assert ada.answer(question) == [said]
 
     def test_an_answer_brings_the_statement_that_goes_on_about_it(self, ada):
         ada.says("We got a tortoise. His name is Bramble.")

@@ -12,6 +12,7 @@ ERASING = re.compile(
     r"|[忘删清抹擦撤]|[去移消]除|去掉|扔掉|没[说提]过?|没听|[别不勿].{0,6}[记存留]",
     re.IGNORECASE,
 )
+SWEEPING = re.compile(r"\b(?:everything|all|details|info(?:rmation)?)\b|全部|所有|一切|信息|资料|都", re.IGNORECASE)
 CHANGING = re.compile(
     r"\b(?:now(?:adays)?|new|these days|any ?more|no longer|instead|from (?:today|tomorrow|next|here)"
     r"|as of|going forward"

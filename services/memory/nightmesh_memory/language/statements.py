@@ -104,7 +104,7 @@ def pieces_of(message: str) -> Iterator[str]:
 
 def continues(first: str, second: str) -> bool:
     """Whether two statements in a row were cut from one sentence, and the second has no subject of its own."""
-    return first[-1:].isalnum() and not OWN_SUBJECT.match(second)
+    return first[-1:].isalnum() and not OWN_SUBJECT.match(without_lead_in(second))
 
 
 def without_lead_in(text: str) -> str:

@@ -1,5 +1,6 @@
 """Guessing which stored records a statement replaces, or asks to forget. Clear structure is never overruled."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from nightmesh.terms import folded, mentions, terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
-from nightmesh_memory.language.statements import Statement, without_lead_in, without_value
+from nightmesh_memory.language.cues import SWEEPING
+from nightmesh_memory.language.statements import Statement, continues, without_lead_in, without_value
 from nightmesh_memory.language.structure import ADDS, attribute_key, entity_key, has_many_values
 from nightmesh_memory.networks.judge import Chances, Judge
 from nightmesh_memory.networks.labels import Intent, Relation
@@ -23,7 +25,7 @@ LEAST_SIMILARITY = 0.1
 # Less still of a fix so short that it can have no subject of its own.
 FIX_DISCOUNT, BARE_FIX_DISCOUNT, BARE_TERMS = 0.25, 0.1, 3
 # A request to forget nearly always means something stored, and hiding can be undone.
-LIKELIEST_DISCOUNT = 0.3
+LIKELIEST_DISCOUNT = 0.2
 # Below this, two statements only look alike: "My mug is green" and "My mug is from Delft".
 VETO = 0.05
 SAME_FRAME = 0.6
@@ -42,7 +44,10 @@ class Guesser:
         bar = (
             threshold if threshold == 1 else np.clip(forgets.max(initial=0), threshold * LIKELIEST_DISCOUNT, threshold)
         )
-        return [record.id for record, chance in zip(records, forgets, strict=True) if chance >= bar]
+        meant = [record for record, chance in zip(records, forgets, strict=True) if chance >= bar]
+        if SWEEPING.search(request):
+            meant += [clause for record in meant for clause in self._rest_of_sentence(record)]
+        return [record.id for record in meant]
 
     def hear(self, statement: Statement, query: Query) -> Heard:
         if statement.intent is Intent.FORGET:
@@ -87,6 +92,11 @@ class Guesser:
         return [each.record for each in found if each.similarity >= LEAST_SIMILARITY and self._is_own(each.record)][
             :count
         ]
+
+    def _rest_of_sentence(self, record: pb.Record) -> Iterator[pb.Record]:
+        """A clause such as "valid until June" is part of the details of the one that it was cut from."""
+        while (after := self._shelf.book.beside(record)[1]) and continues(record.text, after.text):
+            yield (record := after)
 
     def _just_said(self) -> list[pb.Record]:
         book = self._shelf.book

@@ -26,7 +26,7 @@ RIVAL_ODDS = 1
 # A question about a name that no record holds is nearly always a near miss, so it needs a surer answer.
 STRANGER_BAR = 0.7
 RERANK_WEIGHT = 0.5
-OUTDATED_DISCOUNT = 0.25
+OUTDATED_DISCOUNT = 0.5
 
 
 @dataclass(frozen=True)

@@ -37,8 +37,12 @@ def statements_in(message: str, judge: Judge, config: Config) -> list[Statement]
             statements[-1:] = [replace(each, intent=Intent.GENERAL) for each in statements[-1:]]
             continue
         statement = _statement(clause, readings[clause], config)
-        if statement.intent is Intent.FORGET and statements and MEANS_PREVIOUS.match(clause):
-            statement = Statement(f"{statements.pop().text} {clause}", Intent.FORGET)
+        if statements and MEANS_PREVIOUS.match(clause):
+            both = f"{statements[-1].text} {clause}"
+            # "Remove them" may be about files. What came before says whether it is about memory.
+            if statement.intent is Intent.FORGET or (ERASING.search(clause) and _asks_to_forget(both, judge)):
+                statements[-1] = Statement(both, Intent.FORGET)
+                continue
         statements.append(statement)
     return statements
 
@@ -46,6 +50,11 @@ def statements_in(message: str, judge: Judge, config: Config) -> list[Statement]
 def value_in(text: str, reading: Reading) -> str:
     values = [span for span in reading.spans if span.part is Part.VALUE]
     return text[values[0].start : values[-1].end].strip() if values else ""
+
+
+def _asks_to_forget(text: str, judge: Judge) -> bool:
+    [reading] = judge.read([text])
+    return bool(reading.intents[Intent.FORGET] >= 0.5)
 
 
 def _clauses(piece: str, reading: Reading) -> Iterator[str]:
