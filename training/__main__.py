@@ -5,7 +5,7 @@ from training.averaging import averaged
 from training.calibrate import calibrate
 from training.fit import fit
 
-RUNS, EPOCHS = 3, 2
+RUNS, EPOCHS = 2, 2
 
 save_file(averaged([fit(EPOCHS, seed) for seed in range(RUNS)]), WEIGHTS)
 calibrate()
