@@ -95,6 +95,17 @@ class TestWriting:
         ada.says("My cat is Tom.", "I took out a loan of 9,000 with Nordbank", request_)
         assert ada.known() == ["My cat is Tom."]
 
+    @pytest.mark.parametrize(
+        ("fact", "quip"),
+        [
+            ("My title is analyst.", "My title is now chief firefighter lol"),
+            ("我的工位是 B2", "我的工位改成茶水间了哈哈哈"),
+        ],
+    )
+    def test_what_is_said_with_a_laugh_replaces_nothing(self, ada, fact, quip):
+        ada.says(fact, quip)
+        assert fact in ada.known()
+
     def test_forgetting_the_details_hides_the_rest_of_their_sentence(self, ada):
         ada.says("Licence number is K4471, valid until June 2030. I row on Sundays.")
         ada.says("I was wrong to give you my licence details. Remove them.")

@@ -33,7 +33,7 @@ class Config(BaseModel):
     probe_threshold: float = Field(0.05, ge=0, le=1)
     coverage_threshold: float = Field(0.12, ge=0, le=1)
     hops: int = Field(3, ge=1, le=3)
-    rerank_depth: int = Field(20, ge=0, le=100)
+    rerank_depth: int = Field(30, ge=0, le=100)
     quarantine_below: float = Field(0.5, ge=0, le=1)
     forget_grace_seconds: int = Field(86400, ge=0, le=30 * 86400)
     refine: bool = False

@@ -13,6 +13,7 @@ ERASING = re.compile(
     re.IGNORECASE,
 )
 SWEEPING = re.compile(r"\b(?:everything|all|details|info(?:rmation)?)\b|全部|所有|一切|信息|资料|都", re.IGNORECASE)
+LAUGHING = re.compile(r"(?:\b(?:(?:ha){2,}h?|lol|lmao)|哈{2,}|笑死我?了?|[😂🤣])\W*$", re.IGNORECASE)
 CHANGING = re.compile(
     r"\b(?:now(?:adays)?|new|these days|any ?more|no longer|instead|from (?:today|tomorrow|next|here)"
     r"|as of|going forward"

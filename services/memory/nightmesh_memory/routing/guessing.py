@@ -8,7 +8,7 @@ import numpy as np
 from nightmesh.terms import folded, mentions, terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
-from nightmesh_memory.language.cues import SWEEPING
+from nightmesh_memory.language.cues import LAUGHING, SWEEPING
 from nightmesh_memory.language.statements import Statement, continues, without_lead_in, without_value
 from nightmesh_memory.language.structure import ADDS, attribute_key, entity_key, has_many_values
 from nightmesh_memory.networks.judge import Chances, Judge
@@ -55,6 +55,8 @@ class Guesser:
         threshold = self._config.replace_threshold
         if threshold == 1 or statement.is_doubtful:
             return Heard(statement)
+        if LAUGHING.search(statement.text):  # it may be a joke, so it stands beside what it would replace
+            return Heard(replace(statement, fact=None) if self._holder_of(statement.fact) else statement)
         just_said = self._just_said() if statement.intent is Intent.FIX else []
         if just_said and ADDS.search(statement.text):  # "And Peru too" leans on what was just said, and leaves it true
             subject = self._subject(just_said[-1])

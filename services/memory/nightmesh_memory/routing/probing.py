@@ -25,7 +25,7 @@ SURE_ANSWER, SURE_LEAD, POSSIBLE_LEAD = 0.5, 0.5, 0.02
 RIVAL_ODDS = 1
 # A question about a name that no record holds is nearly always a near miss, so it needs a surer answer.
 STRANGER_BAR = 0.7
-RERANK_WEIGHT = 0.5
+RERANK_WEIGHT = 0.8
 OUTDATED_DISCOUNT = 0.5
 
 
