@@ -24,6 +24,8 @@ LEAST_SIMILARITY = 0.1
 # "Actually, make that Thursday" nearly always means what was just said, so less is asked of it.
 # Less still of a fix so short that it can have no subject of its own.
 FIX_DISCOUNT, BARE_FIX_DISCOUNT, BARE_TERMS = 0.25, 0.1, 3
+# "我换到 E-4402 了" gives the judge little to go on, and a bare change of number must be to something.
+BARE_NUMBER_DISCOUNT = 0.5
 # A request to forget nearly always means something stored, and hiding can be undone.
 LIKELIEST_DISCOUNT = 0.2
 # Below this, two statements only look alike: "My mug is green" and "My mug is from Delft".
@@ -73,11 +75,13 @@ class Guesser:
             return Heard(replace(statement, fact=None))
         is_bare = statement.signals_change and len(terms_of(statement.text)) <= BARE_TERMS
         discount = BARE_FIX_DISCOUNT if is_bare else FIX_DISCOUNT
+        is_bare_number = is_bare and statement.fact is None and any(map(str.isdigit, statement.text))
+        bar = np.clip(chances.max(initial=0), threshold * (BARE_NUMBER_DISCOUNT if is_bare_number else 1), threshold)
         replaced = [
             record
             for chance, record in scored
             if record not in held
-            and chance > threshold * (discount if record in just_said else 1)
+            and chance >= (threshold * discount if record in just_said else bar)
             and (record in just_said or statement.signals_change or self._differ_only_in_value(statement, record))
         ]
         if statement.intent is Intent.FIX:
