@@ -134,6 +134,18 @@ class TestReading:
         ada.says(said := "My cousin Odile lives in Nantes.")
         assert ada.answer(question) == [said]
 
+    @pytest.mark.parametrize(
+        ("said", "question"),
+        [
+            ("I moved to Lisbon.", "Where do I live?"),
+            ("I've just moved to Oslo.", "Which city is home?"),
+            ("我搬到了杭州", "我住在哪？"),
+        ],
+    )
+    def test_a_move_says_where_one_lives(self, ada, said, question):
+        ada.says(said)
+        assert ada.answer(question) == [said]
+
     def test_an_answer_brings_the_statement_that_goes_on_about_it(self, ada):
         ada.says("We got a tortoise. His name is Bramble.")
         assert len(ada.answer("What pet do we have?")) == 2

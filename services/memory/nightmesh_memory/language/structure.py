@@ -44,6 +44,8 @@ DESCRIPTION = re.compile(
 NO_ATTRIBUTE = re.compile(
     r"\b(?:and|that|who|thinks?|sa(?:ys|id)|it|he|she|point|question|guess)\b|[不也还都就可但总真说]$|意思|问题"
 )
+# What a shape implies and its words may not say: whoever moved to Lisbon lives there.
+IMPLIED = {"home": "I live in {}", "住址": "我住在{}"}
 ADDS = re.compile(
     r"\b(?:also|too|as well|another|on top of (?:that|this|it)|in addition)\b"
     r"|^(?:oh,? )?(?:and|plus)\b|也|还(?!是)|[又再另].{0,5}一[个位只条台辆门]",

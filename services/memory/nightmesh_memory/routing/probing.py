@@ -9,7 +9,7 @@ from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
 from nightmesh_memory.language.cues import CHANGING
 from nightmesh_memory.language.statements import continues
-from nightmesh_memory.language.structure import ADDS
+from nightmesh_memory.language.structure import ADDS, IMPLIED, USER
 from nightmesh_memory.networks.judge import Judge
 from nightmesh_memory.networks.labels import Intent, Relation
 from nightmesh_memory.records.book import Book
@@ -117,7 +117,7 @@ class Inquiry:
     def _weigh(self, paths: list[tuple[pb.Record, ...]]) -> None:
         perspective = self._ranking.perspective
         paths = [records for records in paths if tuple(each.id for each in records) not in self._paths]
-        pairs = [(perspective.question_for(records[0]), " ".join(map(wording, records))) for records in paths]
+        pairs = [(perspective.question_for(records[0]), " ".join(map(_spelled_out, records))) for records in paths]
         likeness = [self._ranking.likeness(*records) for records in paths]
         for records, chances in zip(paths, self._judge.weigh(Relation.ANSWERS, pairs, likeness), strict=True):
             answers, leads = float(chances[Relation.ANSWERS]), float(chances[Relation.LEADS])
@@ -190,3 +190,9 @@ class Inquiry:
         for each in sorted(candidates, key=self._merit, reverse=True):
             if (path := self._paths.get((each.record.id,))) and path.answers >= bar and not path.is_rival:
                 yield path
+
+
+def _spelled_out(record: pb.Record) -> str:
+    text, fact = wording(record), record.fact
+    implied = IMPLIED.get(fact.attribute, "").format(fact.value) if fact.entity == USER else ""
+    return text if implied in text else f"{text} {implied}"
