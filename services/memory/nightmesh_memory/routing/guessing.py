@@ -43,9 +43,7 @@ class Guesser:
         records = self._similar(ranking, FORGET_CANDIDATES)
         threshold, forgets = self._config.forget_threshold, self._weigh(Relation.FORGETS, request, ranking, records)
         self._judge.uses["forgetting head"] += len(records)
-        bar = (
-            threshold if threshold == 1 else np.clip(forgets.max(initial=0), threshold * LIKELIEST_DISCOUNT, threshold)
-        )
+        bar = threshold if threshold == 1 else _bar(forgets, threshold, LIKELIEST_DISCOUNT)
         meant = [record for record, chance in zip(records, forgets, strict=True) if chance >= bar]
         if SWEEPING.search(request):
             meant += [clause for record in meant for clause in self._rest_of_sentence(record)]
@@ -76,7 +74,7 @@ class Guesser:
         is_bare = statement.signals_change and len(terms_of(statement.text)) <= BARE_TERMS
         discount = BARE_FIX_DISCOUNT if is_bare else FIX_DISCOUNT
         is_bare_number = is_bare and statement.fact is None and any(map(str.isdigit, statement.text))
-        bar = np.clip(chances.max(initial=0), threshold * (BARE_NUMBER_DISCOUNT if is_bare_number else 1), threshold)
+        bar = _bar(chances, threshold, BARE_NUMBER_DISCOUNT) if is_bare_number else threshold
         replaced = [
             record
             for chance, record in scored
@@ -138,6 +136,11 @@ class Guesser:
     def _frame(self, text: str, fact: pb.Fact | None) -> str:
         value = fact.value if fact and fact.value in text else ""
         return without_value(text, value or value_in(text, self._judge.read([text])[0]))
+
+
+def _bar(chances: Chances, threshold: float, discount: float) -> float:
+    """If none reaches the threshold, the likeliest alone may pass, at a discount."""
+    return float(np.clip(chances.max(initial=0), threshold * discount, threshold))
 
 
 def _may_replace(statement: Statement, record: pb.Record) -> bool:
