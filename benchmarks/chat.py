@@ -6,8 +6,8 @@ from statistics import median, quantiles
 
 import httpx
 
-from tests.support.local_mesh import local_mesh
-from tests.support.upstream import Upstream, in_turn, says
+from nightmesh.testing.local_mesh import local_mesh
+from nightmesh.testing.scripted_model import Upstream, in_turn, says
 
 TURNS, TURNS_IN_A_SESSION = 240, 24
 TEXTS = ("My desk is A{}.", "Where is my desk?", "Name river number {}.")

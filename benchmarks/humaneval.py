@@ -10,12 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nightmesh.fences import fenced
+from nightmesh.core.fences import fenced
 from nightmesh.reports import render
+from nightmesh.testing.git import make_repository
+from nightmesh.testing.local_mesh import LocalMesh, local_mesh
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1 import inference_pb2, tools_pb2
-from tests.support.git import make_repository
-from tests.support.local_mesh import LocalMesh, local_mesh
 
 FIRST, LAST = 20, 43
 REPLY_TOKENS = 400

@@ -14,15 +14,15 @@ from statistics import median
 import aiohttp
 import grpc
 
-from nightmesh.plain import enum_word
-from nightmesh.serving.background import in_background
-from nightmesh.settings import GPU_MODEL, has_gpu
-from nightmesh.usage import worst_contention
+from nightmesh.core.plain import enum_word
+from nightmesh.core.usage import worst_contention
+from nightmesh.server.background import in_background
+from nightmesh.testing.local_mesh import SMALL_MODEL, local_mesh
+from nightmesh.testing.waiting import free_port
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh.v1.inference_pb2_grpc import InferenceServiceStub
 from nightmesh_inference.gpu import GpuMonitor
-from tests.support.helpers import free_port
-from tests.support.local_mesh import SMALL_MODEL, local_mesh
+from nightmesh_inference.settings import GPU_MODEL, has_gpu
 
 CONCURRENCIES = (1, 16, 64)
 CONTEXT = 1024

@@ -15,15 +15,15 @@ from typing import Any
 
 import psutil
 
-from nightmesh.settings import Settings
 from nightmesh.storage import open_store
+from nightmesh.testing.local_mesh import local_mesh
 from nightmesh.v1.memory_pb2 import Origin
 from nightmesh_memory.language.structure import fact_in
 from nightmesh_memory.library import space_of
 from nightmesh_memory.networks.encoder import Encoder
 from nightmesh_memory.records.record import new_record, now
+from nightmesh_memory.settings import MemorySettings
 from nightmesh_memory.shelf import RECORD, VECTOR
-from tests.support.local_mesh import local_mesh
 
 SMALL, LARGE, QUESTIONS = 10_000, 100_000, 100
 ATTRIBUTES = ["desk", "editor", "car", "dentist", "badge", "city", "laptop", "gym", "bank", "manager"]
@@ -38,9 +38,9 @@ def statement(number: int) -> str:
 
 async def seed(home: Path) -> Any:
     """Straight into the store. The large user's vectors repeat the small one's: a scan costs the same."""
-    encoder = Encoder(Settings().encoder)
+    encoder = Encoder(MemorySettings().encoder)
     vectors = await encoder.encode(list(map(statement, range(SMALL))))
-    async with open_store(Settings(home=home), "memory") as store:
+    async with open_store(MemorySettings(home=home), "memory") as store:
         for count in (SMALL, LARGE):
             values = {}
             for number in range(count):
@@ -59,7 +59,7 @@ def mem0_search(folder: str, vectors: Any) -> Callable[[str], Any]:
     from mem0 import Memory
 
     config = {
-        "embedder": {"provider": "huggingface", "config": {"model": Settings().encoder}},
+        "embedder": {"provider": "huggingface", "config": {"model": MemorySettings().encoder}},
         "vector_store": {
             "provider": "qdrant",
             "config": {"path": f"{folder}/qdrant", "embedding_model_dims": len(vectors[0])},

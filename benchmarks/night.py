@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from benchmarks import humaneval, obedience, scripted_night
-from tests.support.local_mesh import local_mesh
+from nightmesh.testing.local_mesh import local_mesh
 
 
 def main() -> None:

@@ -5,10 +5,10 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.decay import DECAYED, decaying_rules
+from nightmesh.testing.git import git, make_repository
+from nightmesh.testing.hosted import hosted
+from nightmesh.testing.local_mesh import LocalMesh, local_mesh
 from nightmesh.v1 import harness_pb2 as pb
-from tests.support.git import git, make_repository
-from tests.support.hosted import hosted
-from tests.support.local_mesh import LocalMesh, local_mesh
 
 ALLOWED_FOR = {"settings.ini": "local.ini", "prices.csv": "offers.csv", "CHANGELOG.md": "NOTES.md"}
 FILES = {"settings.ini": "port = 80\n", "prices.csv": "tea,3\n", "CHANGELOG.md": "# Changes\n"}

@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from tests.support.local_mesh import local_mesh
+from nightmesh.testing.local_mesh import local_mesh
 
 
 def measure(memory: Any, path: Path, turns: int) -> None:

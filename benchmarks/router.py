@@ -12,8 +12,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from nightmesh.testing.local_mesh import local_mesh
 from nightmesh_memory.config import PARTS
-from tests.support.local_mesh import local_mesh
 
 Scenario = dict[str, Any]
 WRITING_PARTS = ("intent head", "span head", "same-fact head", "forgetting head")

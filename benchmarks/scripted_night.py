@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.decay import DECAYED, decaying_rules
-from tests.harness.conftest import APPEND, Night
-from tests.support.git import git
-from tests.support.hosted import hosted
-from tests.support.local_mesh import local_mesh
-from tests.support.upstream import Upstream, once, shell
+from nightmesh.testing.git import git
+from nightmesh.testing.hosted import hosted
+from nightmesh.testing.local_mesh import local_mesh
+from nightmesh.testing.night import APPEND, Night
+from nightmesh.testing.scripted_model import Upstream, once, shell
 
 STEPS, KILLS, STEPS_BETWEEN_KILLS = 24, 3, 5
 

@@ -16,8 +16,8 @@ from typing import Any
 import jsonschema
 
 from nightmesh import Mesh
+from nightmesh.testing.hosted import hosted
 from nightmesh.v1 import inference_pb2 as pb
-from tests.support.hosted import hosted
 
 TYPES = {"dict": "object", "float": "number", "tuple": "array"}
 REPLY_TOKENS = 96

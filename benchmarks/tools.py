@@ -9,8 +9,8 @@ from statistics import median
 import psutil
 
 from benchmarks.load.common import milliseconds
+from nightmesh.testing.local_mesh import LocalMesh, local_mesh
 from nightmesh.v1 import tools_pb2 as pb
-from tests.support.local_mesh import LocalMesh, local_mesh
 
 BARE = "bwrap --unshare-all --die-with-parent --ro-bind / / --proc /proc --dev /dev /bin/sh -c true"
 ROUNDS = 300

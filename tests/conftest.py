@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import redis_server
+from nightmesh.testing import redis_server
+from tests.support.helpers import program
 
 os.environ["PATH"] = f"{Path(__file__).parent.parent / '.tools/env/bin'}{os.pathsep}{os.environ['PATH']}"
 for name in [name for name in os.environ if name.startswith("NIGHTMESH_")]:
@@ -16,12 +17,14 @@ def pytest_addoption(parser):
 
 @pytest.fixture(scope="session")
 def redis_url(tmp_path_factory):
+    program("redis-server")
     with redis_server.RedisServer(tmp_path_factory.mktemp("redis")) as server:
         yield server.url
 
 
 @pytest.fixture(scope="session")
 def cluster_url(tmp_path_factory):
+    program("redis-server")
     with redis_server.cluster(tmp_path_factory.mktemp("cluster")) as url:
         yield url
 

@@ -7,7 +7,6 @@ from random import Random
 import numpy as np
 import torch
 
-from nightmesh.settings import Settings
 from nightmesh.v1.memory_pb2 import Origin
 from nightmesh_memory.networks.encoder import Encoder
 from nightmesh_memory.networks.judge import CALIBRATION, Judge
@@ -16,6 +15,7 @@ from nightmesh_memory.records.record import index_terms, new_record
 from nightmesh_memory.routing.guessing import FORGET_CANDIDATES, REPLACE_CANDIDATES
 from nightmesh_memory.routing.probing import FIRST_LOOK
 from nightmesh_memory.routing.ranking import Query, Ranking
+from nightmesh_memory.settings import MemorySettings
 from nightmesh_memory.shelf import Shelf
 from training.cards import LANGUAGES, Card, filled, read_cards
 
@@ -41,7 +41,11 @@ Case = tuple[Relation, str, str]
 
 
 def calibrate() -> None:
-    encoder, judge, random = Encoder(Settings().encoder), Judge(Settings().judge, calibrated=False), Random(0)
+    encoder, judge, random = (
+        Encoder(MemorySettings().encoder),
+        Judge(MemorySettings().judge, calibrated=False),
+        Random(0),
+    )
     seen = defaultdict[Relation, list[tuple[float, ...]]](list)
     for language in LANGUAGES * STORES:
         cards = [card for card in read_cards(validation=True) if card.language == language and card.lines["say"]]

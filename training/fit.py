@@ -17,11 +17,11 @@ from peft.helpers import disable_input_dtype_casting
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from nightmesh.hub import fetch_model
-from nightmesh.settings import Settings
+from nightmesh.core.hub import fetch_model
 from nightmesh_memory.networks.encoder import Encoder
 from nightmesh_memory.networks.labels import Part, Relation
 from nightmesh_memory.networks.modules import JudgeModule
+from nightmesh_memory.settings import MemorySettings
 from training.averaging import Changes
 from training.cards import LANGUAGES, Card, filled, read_cards
 from training.drawing import CardDraw
@@ -40,9 +40,9 @@ Batch = dict[str, Tensor]
 
 def fit(epochs: int, seed: int) -> Changes:
     torch.manual_seed(0)  # runs that start from the same heads can be averaged
-    random, folder = Random(seed), fetch_model(Settings().judge)
+    random, folder = Random(seed), fetch_model(MemorySettings().judge)
     tokenizer, model = transformers.AutoTokenizer.from_pretrained(folder), _tunable(folder)
-    encoder = Encoder(Settings().encoder)
+    encoder = Encoder(MemorySettings().encoder)
     training, validation = (_draws(read_cards(validation=each), encoder, random) for each in (False, True))
     grids = [GridDraw(language, random) for language in LANGUAGES] * GRID_DRAWS
     batches = [batch for _ in range(epochs) for batch in _batches(training + grids, tokenizer, random)]

@@ -21,8 +21,8 @@ from benchmarks.chaos.cluster import Cluster
 from benchmarks.chaos.faults import dealt, faults_of
 from benchmarks.chaos.planted import BUGS
 from benchmarks.chaos.workload import Workload, model
-from tests.support.helpers import eventually
-from tests.support.upstream import Upstream
+from nightmesh.testing.scripted_model import Upstream
+from nightmesh.testing.waiting import eventually
 
 # Namespaces of its own give it a disk to fill, and end whatever it leaves behind.
 UNSHARE = ["unshare", "--user", "--map-root-user", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]

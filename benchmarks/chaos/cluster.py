@@ -7,11 +7,11 @@ from pathlib import Path
 
 from benchmarks.chaos.wires import Tripwire, Wire
 from nightmesh import Mesh
+from nightmesh.core.settings import SERVICES
 from nightmesh.local.process import is_serving
-from nightmesh.settings import SERVICES
-from tests.support.git import make_repository
-from tests.support.helpers import eventually, free_port
-from tests.support.redis_server import RedisServer
+from nightmesh.testing.git import make_repository
+from nightmesh.testing.redis_server import RedisServer
+from nightmesh.testing.waiting import eventually, free_port
 
 TOKEN = "chaos"
 LEASE_SECONDS = 2

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from benchmarks.chaos.cluster import LEASE_SECONDS, STAND_IN, Cluster
-from nightmesh.settings import SERVICES
+from nightmesh.core.settings import SERVICES
 
 Fault = Callable[[random.Random], None]
 

@@ -57,7 +57,7 @@ BUGS = {
         "nightmesh_memory.servicer:MemoryServicer.Write", _answer_before_storing, "kill: memory", checker.LOST
     ),
     "re-seeding": Bug(
-        "nightmesh_tools.repository.branch:Branch.open",
+        "nightmesh_tools.git.branch:Branch.open",
         _seed_again,
         "aimed kill: harness, between commit and ledger",
         checker.REWRITTEN,

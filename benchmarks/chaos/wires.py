@@ -11,7 +11,7 @@ from typing import Any
 
 import grpc
 
-from nightmesh.wire import CHANNEL_OPTIONS
+from nightmesh.core.wire import CHANNEL_OPTIONS
 
 
 class Wire:

@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 from benchmarks.chaos.cluster import Cluster
 from nightmesh import MeshError, Reason
+from nightmesh.testing.scripted_model import says, shell
 from nightmesh.v1 import harness_pb2 as pb
-from tests.support.upstream import says, shell
 
 Result = TypeVar("Result")
 

@@ -4,8 +4,8 @@ import argparse
 
 from benchmarks.load import crowd, growth, refusals
 from benchmarks.load.common import model
-from tests.support.local_mesh import local_mesh
-from tests.support.upstream import Upstream
+from nightmesh.testing.local_mesh import local_mesh
+from nightmesh.testing.scripted_model import Upstream
 
 PARTS = {"crowd": crowd.crowd, "fairness": crowd.fairness, "growth": growth.growth}
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from statistics import median, quantiles
 from typing import Any
 
+from nightmesh.testing.git import make_repository
+from nightmesh.testing.local_mesh import LocalMesh
+from nightmesh.testing.scripted_model import says, shell
 from nightmesh.v1 import harness_pb2 as pb
-from tests.support.git import make_repository
-from tests.support.local_mesh import LocalMesh
-from tests.support.upstream import says, shell
 
 TEXTS = ("My desk is A{}.", "Where is my desk?", "Name river number {}.")
 

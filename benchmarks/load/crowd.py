@@ -10,7 +10,7 @@ import psutil
 
 from benchmarks.load.common import checklist, spread, turn
 from nightmesh import MeshError, Reason
-from tests.support.local_mesh import LocalMesh
+from nightmesh.testing.local_mesh import LocalMesh
 
 USERS, RUNS, ITEMS = 100, 8, 25
 ROUNDS, TURNS_IN_A_ROUND = 7, 10

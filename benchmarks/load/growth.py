@@ -7,12 +7,12 @@ from statistics import median
 from benchmarks.load.common import checklist, milliseconds, turn
 from benchmarks.memory import statement
 from nightmesh.storage.store import FORMAT_VERSION
+from nightmesh.testing.local_mesh import LocalMesh
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.memory_pb2 import ExportResponse, Origin
 from nightmesh_harness.chat.compaction import CHUNK_TURNS
 from nightmesh_memory.language.structure import fact_in
 from nightmesh_memory.records.record import new_record, now
-from tests.support.local_mesh import LocalMesh
 
 SAMPLES, STEPS = 30, 15
 

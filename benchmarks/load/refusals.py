@@ -10,8 +10,8 @@ import httpx
 import psutil
 
 from nightmesh import MeshError
+from nightmesh.testing.local_mesh import SMALL_MODEL, LocalMesh, local_mesh
 from nightmesh.v1 import harness_pb2, inference_pb2, memory_pb2, tools_pb2
-from tests.support.local_mesh import SMALL_MODEL, LocalMesh, local_mesh
 
 HUGE, MANY = "word " * 1_500_000, 500_000
 HEADROOM_BYTES = 512 * 2**20

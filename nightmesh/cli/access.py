@@ -8,14 +8,14 @@ import typer
 from pydantic import ValidationError
 
 from nightmesh.cli.output import AsJson, print_json, show
-from nightmesh.errors import MeshError, Reason, require, require_text
-from nightmesh.files import save_atomically
-from nightmesh.profile import FILE_NAME, Profile
+from nightmesh.core.errors import MeshError, Reason, require, require_text
+from nightmesh.core.files import save_atomically
+from nightmesh.core.settings import SERVICES, ClientSettings, load_settings
+from nightmesh.core.wire import MAX_NAME_CHARACTERS
 from nightmesh.sdk.mesh import Mesh
-from nightmesh.settings import SERVICES, load_settings
-from nightmesh.tokens import Caller
-from nightmesh.vault import Vault
-from nightmesh.wire import MAX_NAME_CHARACTERS
+from nightmesh.sdk.profile import FILE_NAME, Profile
+from nightmesh.security.tokens import Caller
+from nightmesh.security.vault import Vault
 
 Folder = Annotated[Path | None, typer.Option(help="Where the secrets are. Default: $NIGHTMESH_HOME/secrets.")]
 LOGIN_SECONDS = 10
@@ -73,16 +73,16 @@ def login(
         raise MeshError(Reason.BAD_REQUEST, "--cert and --key go together.", "Give both.") from None
     with Mesh(profile.addresses, secret, LOGIN_SECONDS, profile) as mesh:
         mesh.memory.state()
-    (home := load_settings().home).mkdir(mode=0o700, parents=True, exist_ok=True)
+    (home := load_settings(ClientSettings).home).mkdir(mode=0o700, parents=True, exist_ok=True)
     save_atomically(home / FILE_NAME, profile.model_dump_json(indent=2).encode())
     show({"profile": str(home / FILE_NAME)}, as_json)
 
 
 def logout(as_json: AsJson = False) -> None:
     """Go back to the local mesh."""
-    (home := load_settings().home).joinpath(FILE_NAME).unlink(missing_ok=True)
+    (home := load_settings(ClientSettings).home).joinpath(FILE_NAME).unlink(missing_ok=True)
     show({"mesh": str(home)}, as_json)
 
 
 def _vault(folder: Path | None) -> Vault:
-    return Vault(folder or load_settings().home / "secrets")
+    return Vault(folder or load_settings(ClientSettings).home / "secrets")

@@ -11,8 +11,8 @@ import typer
 from nightmesh.cli.output import AsJson, User, harmless, out, print_json, progress
 from nightmesh.cli.slash import COMMANDS, Conversation, is_command
 from nightmesh.cli.transcript import show_turn
-from nightmesh.errors import MeshError, require
-from nightmesh.plain import as_plain
+from nightmesh.core.errors import MeshError, require
+from nightmesh.core.plain import as_plain
 from nightmesh.sdk.harness import MemoryMode
 from nightmesh.sdk.mesh import connect
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from nightmesh.cli.output import AsJson, harmless, out, print_json, progress, show
-from nightmesh.evaluation import everyday, recall
+from nightmesh.diagnostics.evaluation import everyday, recall
+from nightmesh.diagnostics.selftest import run_checks
 from nightmesh.sdk.mesh import connect
-from nightmesh.selftest import run_checks
 
 PARTS = ("en", "zh", "tasks", "session")
 

@@ -7,8 +7,8 @@ from typing import TypeVar
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 from google.protobuf.message import Message
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.files import save_atomically
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.files import save_atomically
 
 Document = TypeVar("Document", bound=Message)
 

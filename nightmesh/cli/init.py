@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from nightmesh.cli.output import AsJson, harmless, out, print_json
-from nightmesh.errors import MeshError, Reason, require
+from nightmesh.core.errors import MeshError, Reason, require
 from nightmesh.tasks.checklists import Checklist, Entry, read_checklist
 from nightmesh.tasks.draft import as_yaml, draft_task
 

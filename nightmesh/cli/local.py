@@ -9,18 +9,19 @@ from typing import Annotated, Any
 import typer
 
 from nightmesh.cli.output import AsJson, harmless, out, print_json, progress
-from nightmesh.errors import MeshError, Reason
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.settings import SERVICES, Service, load_settings
+from nightmesh.diagnostics.doctor import examine
 from nightmesh.local import process
-from nightmesh.local.doctor import examine
-from nightmesh.local.home import Home
 from nightmesh.local.launcher import Launcher
-from nightmesh.profile import read_profile
-from nightmesh.settings import SERVICES, Service, load_settings
+from nightmesh.local.settings import LocalSettings
+from nightmesh.sdk.home import Home
+from nightmesh.sdk.profile import read_profile
 
 
 def up(as_json: AsJson = False) -> None:
     """Start the four services in the background, and return when they are healthy."""
-    Launcher(settings := load_settings(), progress).up()
+    Launcher(settings := load_settings(LocalSettings), progress).up()
     if read_profile(settings.home):
         progress("You are logged in to a remote mesh. To use this one, run `nightmesh logout`.")
     if as_json:
@@ -31,7 +32,7 @@ def up(as_json: AsJson = False) -> None:
 
 def down(as_json: AsJson = False) -> None:
     """Stop the services and all of their children. Runs resume at the next `up`."""
-    Launcher(load_settings(), progress).down()
+    Launcher(load_settings(LocalSettings), progress).down()
     if as_json:
         print_json({"services": _services()})
     else:
@@ -57,7 +58,7 @@ def logs(
     as_json: AsJson = False,
 ) -> None:
     """Print the services' logs."""
-    home = Home(load_settings().home)
+    home = Home(load_settings(LocalSettings).home)
     with ExitStack() as stack:
         paths = {name: home.log(name) for name in SERVICES if service in (None, name) and home.log(name).exists()}
         files = {name: stack.enter_context(path.open(errors="replace")) for name, path in paths.items()}
@@ -76,7 +77,7 @@ def logs(
 
 def doctor(as_json: AsJson = False) -> None:
     """Say what is missing on this machine, with the command that fixes it."""
-    findings = list(examine(load_settings()))
+    findings = list(examine(load_settings(LocalSettings)))
     if as_json:
         print_json({"ok": all(each.ok for each in findings), "findings": list(map(asdict, findings))})
     else:
@@ -93,7 +94,7 @@ def _services() -> dict[str, dict[str, Any]]:
     services: dict[str, dict[str, Any]] = {
         name: {"state": "stopped", "pid": None, "address": None, "metrics": None} for name in SERVICES
     }
-    for name, record in Home(load_settings().home).read_processes().items():
+    for name, record in Home(load_settings(LocalSettings).home).read_processes().items():
         if process.is_alive(record):
             state = "serving" if process.is_serving(record.address) else "starting"
             metrics = f"http://{record.metrics_address}/metrics"

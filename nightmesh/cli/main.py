@@ -9,7 +9,7 @@ import typer
 
 from nightmesh.cli import access, backup, chat, checks, init, local, mcp, memory, runs, sessions
 from nightmesh.cli.output import print_json, progress
-from nightmesh.errors import MeshError, Reason
+from nightmesh.core.errors import MeshError, Reason
 
 ERROR, USAGE, INTERRUPTED = 1, 2, 130
 

@@ -9,8 +9,8 @@ import typer
 
 from nightmesh.cli.documents import load_message, save_message
 from nightmesh.cli.output import AsJson, User, harmless, out, print_json, record_lines, show
-from nightmesh.errors import require
-from nightmesh.plain import as_plain
+from nightmesh.core.errors import require
+from nightmesh.core.plain import as_plain
 from nightmesh.sdk.memory import STATES, MemoryClient
 from nightmesh.sdk.mesh import connect
 from nightmesh.v1 import memory_pb2 as pb

@@ -9,8 +9,8 @@ import yaml
 from google.protobuf.message import Message
 from rich.console import Console
 
-from nightmesh.plain import as_plain
-from nightmesh.profile import default_user
+from nightmesh.core.plain import as_plain
+from nightmesh.sdk.profile import default_user
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print exactly one JSON object.")]
 User = Annotated[

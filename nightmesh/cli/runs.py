@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from nightmesh.cli.output import AsJson, harmless, out, print_json, progress
-from nightmesh.plain import as_plain
+from nightmesh.core.plain import as_plain
 from nightmesh.reports import render
 from nightmesh.reports.events import describe
 from nightmesh.sdk.mesh import Mesh, connect

@@ -7,7 +7,7 @@ import typer
 
 from nightmesh.cli.documents import load_message, save_message
 from nightmesh.cli.output import AsJson, User, show
-from nightmesh.plain import as_plain
+from nightmesh.core.plain import as_plain
 from nightmesh.sdk.mesh import connect
 from nightmesh.v1.harness_pb2 import Session
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from nightmesh.cli.output import record_lines
 from nightmesh.cli.transcript import decision_lines
-from nightmesh.errors import MeshError, Reason, did_you_mean, require
-from nightmesh.plain import as_plain
+from nightmesh.core.errors import MeshError, Reason, did_you_mean, require
+from nightmesh.core.plain import as_plain
 from nightmesh.sdk.harness import MemoryMode
 from nightmesh.sdk.memory import STATES
 from nightmesh.sdk.mesh import Mesh

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from nightmesh.cli.output import harmless, out, progress
-from nightmesh.plain import enum_word
+from nightmesh.core.plain import enum_word
 from nightmesh.v1 import memory_pb2
 from nightmesh.v1.harness_pb2 import ChatResponse, Turn
 from nightmesh.v1.tools_pb2 import SANDBOX_NONE

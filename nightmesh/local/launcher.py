@@ -11,12 +11,13 @@ from importlib.util import find_spec
 
 from filelock import FileLock
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.hub import fetch_model, find_model
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.hub import fetch_model, find_model
+from nightmesh.core.settings import PREFIX, SERVICES, Service, variable
+from nightmesh.core.tls import Tls
 from nightmesh.local import process
-from nightmesh.local.home import Home, ServiceProcess
-from nightmesh.settings import PREFIX, SERVICES, Service, Settings, variable
-from nightmesh.tls import Tls
+from nightmesh.local.settings import LocalSettings
+from nightmesh.sdk.home import Home, ServiceProcess
 
 Progress = Callable[[str], None]
 
@@ -30,12 +31,12 @@ def missing_modules() -> list[str]:
     return [name for name in LOCAL_MODULES if not find_spec(name)]
 
 
-def models_of(settings: Settings) -> list[str]:
+def models_of(settings: LocalSettings) -> list[str]:
     return [settings.encoder, settings.judge, *([settings.model] if settings.engine in ("vllm", "torch") else [])]
 
 
 class Launcher:
-    def __init__(self, settings: Settings, progress: Progress) -> None:
+    def __init__(self, settings: LocalSettings, progress: Progress) -> None:
         self._settings, self._progress, self._home = settings, progress, Home(settings.home)
         self._home.create()
         self._lock = FileLock(settings.home / "launcher.lock")

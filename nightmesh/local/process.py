@@ -16,10 +16,10 @@ import grpc
 import psutil
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.local.home import ServiceProcess
-from nightmesh.settings import Service
-from nightmesh.wire import CHANNEL_OPTIONS
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.settings import Service
+from nightmesh.core.wire import CHANNEL_OPTIONS
+from nightmesh.sdk.home import ServiceProcess
 
 LOOPBACK = "127.0.0.1"
 # Below those that the system gives to outgoing connections, one of which could take a port before its service binds it.

@@ -9,9 +9,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from nightmesh.fences import fenced
-from nightmesh.names import is_git_url
-from nightmesh.plain import as_plain
+from nightmesh.core.fences import fenced
+from nightmesh.core.names import is_git_url
+from nightmesh.core.plain import as_plain
 from nightmesh.reports.events import timeline
 from nightmesh.v1.harness_pb2 import Report, RunEvent
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from google.protobuf import proto
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.files import replacing
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.files import replacing
 from nightmesh.sdk.transport import Transport
 from nightmesh.v1 import backup_pb2 as pb
 from nightmesh.v1.backup_pb2_grpc import BackupServiceStub

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from nightmesh.errors import MeshError, Reason
+from nightmesh.core.errors import MeshError, Reason
 from nightmesh.sdk.tools import in_place
 from nightmesh.sdk.transport import Transport
 from nightmesh.tasks.file import load_task

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
+from nightmesh.core.times import timestamp
 from nightmesh.sdk.transport import Transport
-from nightmesh.times import timestamp
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh.v1.memory_pb2_grpc import MemoryServiceStub
 

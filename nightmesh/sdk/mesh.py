@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.local.home import Home
-from nightmesh.profile import read_profile
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.settings import SERVICES, ClientSettings, load_settings
+from nightmesh.core.tls import Tls
 from nightmesh.sdk import backup
 from nightmesh.sdk.harness import HarnessClient
+from nightmesh.sdk.home import Home
 from nightmesh.sdk.inference import InferenceClient
 from nightmesh.sdk.memory import MemoryClient
+from nightmesh.sdk.profile import read_profile
 from nightmesh.sdk.tools import ToolsClient
 from nightmesh.sdk.transport import Transport
-from nightmesh.settings import SERVICES, load_settings
-from nightmesh.tls import Tls
 
 
 class Mesh:
@@ -62,7 +62,7 @@ def connect(
     Without one, to the mesh that `nightmesh login` saved in `home`, or else to the local mesh there.
     The settings stand in for any argument. `timeout` is the deadline of every call, in seconds.
     """
-    settings = load_settings()
+    settings = load_settings(ClientSettings)
     if address := address or (None if home else settings.address):
         if not (token := token or settings.plain_token):
             raise MeshError(Reason.BAD_TOKEN, "An address needs a token.", "Pass `token`, or set NIGHTMESH_TOKEN.")

@@ -8,9 +8,9 @@ from typing import Any, Self, TypeVar
 
 import grpc
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.tls import Tls
-from nightmesh.wire import CHANNEL_OPTIONS
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.tls import Tls
+from nightmesh.core.wire import CHANNEL_OPTIONS
 
 Response = TypeVar("Response")
 

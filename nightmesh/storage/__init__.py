@@ -3,14 +3,14 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
-from nightmesh.settings import Service, Settings
+from nightmesh.core.settings import Service, StoreSettings
 from nightmesh.storage.redis import RedisStore
 from nightmesh.storage.sqlite import SqliteStore
 from nightmesh.storage.store import Store
 
 
 @asynccontextmanager
-async def open_store(settings: Settings, service: Service) -> AsyncIterator[Store]:
+async def open_store(settings: StoreSettings, service: Service) -> AsyncIterator[Store]:
     store: Store
     if settings.redis_url:
         store = await RedisStore.open(settings.redis_url.get_secret_value(), f"{settings.redis_prefix}:{service}")

@@ -14,7 +14,7 @@ from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.exceptions import RedisClusterException, RedisError
 
-from nightmesh.errors import MeshError, Reason
+from nightmesh.core.errors import MeshError, Reason
 from nightmesh.storage.store import (
     FORMAT_VERSION,
     RECEIPT_SECONDS,

@@ -10,7 +10,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-from nightmesh.errors import MeshError, Reason
+from nightmesh.core.errors import MeshError, Reason
 from nightmesh.tasks.file import read_limited
 
 BOX = re.compile(r"\[([ xX]?)\]\s+(.*)", re.DOTALL)

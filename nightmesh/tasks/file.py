@@ -8,9 +8,9 @@ import pytimeparse2
 import yaml
 from google.protobuf.json_format import ParseDict
 
-from nightmesh.errors import MeshError, Reason, did_you_mean
-from nightmesh.names import is_git_url
-from nightmesh.tasks.rules import SCHEMA, Location, Problem, first_problem
+from nightmesh.core.errors import MeshError, Reason, did_you_mean
+from nightmesh.core.names import is_git_url
+from nightmesh.core.task_rules import SCHEMA, Location, Problem, first_problem
 from nightmesh.v1.harness_pb2 import Task
 
 MAX_FILE_BYTES = 4 * 2**20

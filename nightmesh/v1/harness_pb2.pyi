@@ -947,10 +947,13 @@ class Item(_message.Message):
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     CHECK_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
+    TICKED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     description: _builtins.str
     check: _builtins.str
     """A shell command that exits with 0 when the item is done."""
+    ticked: _builtins.bool
+    """The user's list marks it as finished. If its check passes at the start, it costs no step."""
     @_builtins.property
     def files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The files to work in. The model is shown them, and its file tools can write no others."""
@@ -962,10 +965,11 @@ class Item(_message.Message):
         description: _builtins.str = ...,
         check: _builtins.str = ...,
         files: _abc.Iterable[_builtins.str] | None = ...,
+        ticked: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "description", b"description", "files", b"files", "id", b"id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "description", b"description", "files", b"files", "id", b"id", "ticked", b"ticked"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -97,9 +97,7 @@ Global___InPlaceWorkspace: _TypeAlias = InPlaceWorkspace  # noqa: Y015
 
 @_typing.final
 class EmptyWorkspace(_message.Message):
-    """What may be done in a workspace.
-    A read-only folder with nothing in it, for a caller that knows no path on the service's machine.
-    """
+    """A read-only folder with nothing in it, for a caller that knows no path on the service's machine."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -116,25 +114,35 @@ Global___EmptyWorkspace: _TypeAlias = EmptyWorkspace  # noqa: Y015
 
 @_typing.final
 class Policy(_message.Message):
+    """What may be done in a workspace."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     DENY_WRITE_FIELD_NUMBER: _builtins.int
     NETWORK_FIELD_NUMBER: _builtins.int
+    PROTECT_FIELD_NUMBER: _builtins.int
     network: _builtins.bool
     """Commands may use the network."""
     @_builtins.property
     def deny_write(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Patterns in .gitignore's syntax, for managed workspaces. Matching paths never change in a commit."""
 
+    @_builtins.property
+    def protect(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Patterns in .gitignore's syntax, for managed workspaces. Matching files of the last commit never
+        change. New tests and their data may be added there, but nothing that configures a test runner.
+        """
+
     def __init__(
         self,
         *,
         deny_write: _abc.Iterable[_builtins.str] | None = ...,
         network: _builtins.bool = ...,
+        protect: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deny_write", b"deny_write", "network", b"network"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deny_write", b"deny_write", "network", b"network", "protect", b"protect"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1417,13 +1425,23 @@ class SnapshotResponse(_message.Message):
     SNAPSHOT_FIELD_NUMBER: _builtins.int
     DIFF_FIELD_NUMBER: _builtins.int
     REFUSED_PATHS_FIELD_NUMBER: _builtins.int
+    CHANGED_PATHS_FIELD_NUMBER: _builtins.int
+    ADDED_TESTS_FIELD_NUMBER: _builtins.int
     snapshot: _builtins.str
     """A git tree id."""
     diff: _builtins.str
     """Against the last commit; a long one keeps its head and tail."""
     @_builtins.property
     def refused_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The first 100 `deny_write` paths whose changes were left out."""
+        """The first 100 `deny_write` and `protect` paths whose changes were left out."""
+
+    @_builtins.property
+    def changed_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The first 1,000 paths that differ from the last commit. Empty when nothing does."""
+
+    @_builtins.property
+    def added_tests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The new files that are tests or their data, whether or not they are under `protect`."""
 
     def __init__(
         self,
@@ -1431,10 +1449,12 @@ class SnapshotResponse(_message.Message):
         snapshot: _builtins.str = ...,
         diff: _builtins.str = ...,
         refused_paths: _abc.Iterable[_builtins.str] | None = ...,
+        changed_paths: _abc.Iterable[_builtins.str] | None = ...,
+        added_tests: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["diff", b"diff", "refused_paths", b"refused_paths", "snapshot", b"snapshot"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added_tests", b"added_tests", "changed_paths", b"changed_paths", "diff", b"diff", "refused_paths", b"refused_paths", "snapshot", b"snapshot"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1450,6 +1470,8 @@ class RunCheckRequest(_message.Message):
     SNAPSHOT_FIELD_NUMBER: _builtins.int
     COMMAND_FIELD_NUMBER: _builtins.int
     TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
+    OMIT_PATHS_FIELD_NUMBER: _builtins.int
+    ONLY_PATHS_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     fencing_token: _builtins.int
     workspace: _builtins.str
@@ -1458,6 +1480,14 @@ class RunCheckRequest(_message.Message):
     command: _builtins.str
     timeout_seconds: _builtins.int
     """Default: 120. At most 3,600."""
+    @_builtins.property
+    def omit_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Run without these files of the snapshot."""
+
+    @_builtins.property
+    def only_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If any are given, only these files come from the snapshot, and the rest from the last commit."""
+
     def __init__(
         self,
         *,
@@ -1467,10 +1497,12 @@ class RunCheckRequest(_message.Message):
         snapshot: _builtins.str = ...,
         command: _builtins.str = ...,
         timeout_seconds: _builtins.int = ...,
+        omit_paths: _abc.Iterable[_builtins.str] | None = ...,
+        only_paths: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "fencing_token", b"fencing_token", "request_id", b"request_id", "snapshot", b"snapshot", "timeout_seconds", b"timeout_seconds", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "fencing_token", b"fencing_token", "omit_paths", b"omit_paths", "only_paths", b"only_paths", "request_id", b"request_id", "snapshot", b"snapshot", "timeout_seconds", b"timeout_seconds", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

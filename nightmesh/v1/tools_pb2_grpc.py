@@ -327,7 +327,7 @@ class ToolsServiceServicer:
 
     def Snapshot(self, request, context):
         """Snapshot records what a commit would hold: the workspace's files, less ignored files, less what
-        set-up made, and with each `deny_write` path as it was in the last commit. On a full disk
+        set-up made, and with each forbidden change left out. On a full disk
         it rolls back instead, and fails: with GIT_FAILED if that made room, and else with UNAVAILABLE.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

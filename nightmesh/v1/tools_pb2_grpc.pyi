@@ -93,7 +93,7 @@ class ToolsServiceStub:
     """
     Snapshot: _grpc.UnaryUnaryMultiCallable[_tools_pb2.SnapshotRequest, _tools_pb2.SnapshotResponse]
     """Snapshot records what a commit would hold: the workspace's files, less ignored files, less what
-    set-up made, and with each `deny_write` path as it was in the last commit. On a full disk
+    set-up made, and with each forbidden change left out. On a full disk
     it rolls back instead, and fails: with GIT_FAILED if that made room, and else with UNAVAILABLE.
     """
     RunCheck: _grpc.UnaryUnaryMultiCallable[_tools_pb2.RunCheckRequest, _tools_pb2.RunCheckResponse]
@@ -172,7 +172,7 @@ class ToolsServiceAsyncStub(ToolsServiceStub):
     """
     Snapshot: _aio.UnaryUnaryMultiCallable[_tools_pb2.SnapshotRequest, _tools_pb2.SnapshotResponse]  # type: ignore[assignment]
     """Snapshot records what a commit would hold: the workspace's files, less ignored files, less what
-    set-up made, and with each `deny_write` path as it was in the last commit. On a full disk
+    set-up made, and with each forbidden change left out. On a full disk
     it rolls back instead, and fails: with GIT_FAILED if that made room, and else with UNAVAILABLE.
     """
     RunCheck: _aio.UnaryUnaryMultiCallable[_tools_pb2.RunCheckRequest, _tools_pb2.RunCheckResponse]  # type: ignore[assignment]
@@ -374,7 +374,7 @@ class ToolsServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tools_pb2.SnapshotResponse, _abc.Awaitable[_tools_pb2.SnapshotResponse]]:
         """Snapshot records what a commit would hold: the workspace's files, less ignored files, less what
-        set-up made, and with each `deny_write` path as it was in the last commit. On a full disk
+        set-up made, and with each forbidden change left out. On a full disk
         it rolls back instead, and fails: with GIT_FAILED if that made room, and else with UNAVAILABLE.
         """
 

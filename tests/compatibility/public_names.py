@@ -7,8 +7,8 @@ import typer
 
 import nightmesh
 from nightmesh.cli.main import app
-from nightmesh.settings import SERVICES, Settings, variable
-from nightmesh.tasks.rules import SCHEMA
+from nightmesh.core.settings import SERVICES, known_variables
+from nightmesh.core.task_rules import SCHEMA
 
 RELEASED = Path(__file__).with_name("public-names.txt")
 
@@ -20,7 +20,7 @@ def public_names():
             for name, method in inspect.getmembers(client, inspect.ismethod):
                 names.update(() if name.startswith("_") else signature_of(f"{owner}.{name}", method))
     names |= {*flags_of("nightmesh", typer.main.get_command(app)), *keys_of("task", SCHEMA)}
-    names |= {f"setting {variable(name)}" for name in Settings.model_fields}
+    names |= {f"setting {name}" for name in known_variables()}
     return names | {f"reason {each} {each.code.name}" for each in nightmesh.Reason}
 
 

@@ -10,13 +10,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from nightmesh.cli.documents import save_message
-from nightmesh.plain import as_plain
+from nightmesh.core.plain import as_plain
 from nightmesh.storage.store import FORMAT_VERSION
+from nightmesh.testing.hosted import hosted
+from nightmesh.testing.night import APPEND
+from nightmesh.testing.redis_server import RedisServer
+from nightmesh.testing.scripted_model import Upstream, in_turn, once, says, shell
 from tests.compatibility.public_names import RELEASED, public_names
-from tests.harness.conftest import APPEND, Night
-from tests.support.hosted import hosted
-from tests.support.redis_server import RedisServer
-from tests.support.upstream import Upstream, in_turn, once, says, shell
+from tests.harness.conftest import Night
 
 USER, SESSION, RUN = "ada", "工作", "night"
 

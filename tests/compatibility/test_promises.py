@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 
 from nightmesh.cli.documents import load_message
-from nightmesh.plain import as_plain
+from nightmesh.core.plain import as_plain
 from nightmesh.storage.store import FORMAT_VERSION
+from nightmesh.testing.hosted import hosted
+from nightmesh.testing.redis_server import RedisServer
 from nightmesh.v1.harness_pb2 import Session
 from nightmesh.v1.memory_pb2 import ExportResponse
 from tests.compatibility.public_names import RELEASED, public_names
 from tests.compatibility.record import SESSION, USER, contents
-from tests.support.hosted import hosted
-from tests.support.redis_server import RedisServer
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))

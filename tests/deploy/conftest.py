@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from nightmesh.vault import Vault
+from nightmesh.security.vault import Vault
 
 
 @pytest.fixture(scope="session")

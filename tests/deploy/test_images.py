@@ -8,11 +8,12 @@ import sys
 
 import pytest
 
+from nightmesh.core.settings import SERVICES
 from nightmesh.local.process import is_serving
-from nightmesh.settings import SERVICES
+from nightmesh.testing.local_mesh import SMALL_MODEL
+from nightmesh.testing.waiting import eventually, free_port
 from tests.deploy.manifests import DEPLOY, ROOT
-from tests.support.helpers import eventually, free_port, running
-from tests.support.local_mesh import SMALL_MODEL
+from tests.support.helpers import running
 
 # These two install torch, which takes minutes.
 HEAVY = pytest.mark.skipif(not os.environ.get("ALL_IMAGES"), reason="set ALL_IMAGES=1")

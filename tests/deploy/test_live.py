@@ -19,13 +19,14 @@ from huggingface_hub.constants import HF_HOME
 from prometheus_client import CollectorRegistry, Gauge, start_http_server
 
 import nightmesh
+from nightmesh.core.settings import SERVICES
 from nightmesh.local.process import is_serving
-from nightmesh.settings import SERVICES
+from nightmesh.testing.git import make_repository
+from nightmesh.testing.local_mesh import SMALL_MODEL, LocalMesh
+from nightmesh.testing.waiting import eventually, free_port
 from nightmesh.v1 import harness_pb2
 from tests.deploy.manifests import DEPLOY, ROOT, Pod, render
-from tests.support.git import make_repository
-from tests.support.helpers import eventually, free_port, program, running
-from tests.support.local_mesh import SMALL_MODEL, LocalMesh
+from tests.support.helpers import program, running
 
 HOSTS = {name: f"127.77.0.{number}" for number, name in enumerate([*SERVICES, "redis"], 1)}
 # With no GPU, these come from samples.

@@ -8,9 +8,11 @@ import httpx
 import pytest
 import yaml
 
-from nightmesh.settings import SERVICES, load_settings
+from nightmesh.core.settings import SERVICES, load_settings
+from nightmesh.local.settings import LocalSettings
+from nightmesh.testing.waiting import eventually, free_port
 from tests.deploy.manifests import DEPLOY, Pod, pods_in, render
-from tests.support.helpers import eventually, free_port, program, running
+from tests.support.helpers import program, running
 
 OVERLAYS = ("gpu", "cpu", "scale")
 
@@ -100,7 +102,7 @@ def test_each_service_gets_valid_settings_and_the_files_that_they_name(tmp_path,
         with monkeypatch.context() as patch:
             for variable, value in pod.environment.items():
                 patch.setenv(variable, value)
-            settings = load_settings()
+            settings = load_settings(LocalSettings)
         assert {str(settings.tls_ca), str(settings.tls_cert), str(settings.tls_key)} <= set(pod.files())
         assert len(settings.tools_address) == pods_in(objects)["tools"]["spec"].get("replicas", 1)
         assert bool(settings.redis_url) == bool(settings.service_token) == (name in ("memory", "harness"))

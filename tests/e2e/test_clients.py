@@ -8,11 +8,11 @@ import pexpect
 import pytest
 from mcp import Client, StdioServerParameters
 
+from nightmesh.testing.git import make_repository
+from nightmesh.testing.local_mesh import COMMAND, local_mesh
+from nightmesh.testing.scripted_model import Upstream, calls, in_turn, prompt_of, says
+from nightmesh.testing.waiting import eventually
 from nightmesh_harness.chat.prompts import REMEMBERED
-from tests.support.git import make_repository
-from tests.support.helpers import eventually
-from tests.support.local_mesh import COMMAND, local_mesh
-from tests.support.upstream import Upstream, calls, in_turn, prompt_of, says
 
 
 def obliging(request):

@@ -6,12 +6,13 @@ import threading
 
 from nightmesh import connect
 from nightmesh.local.process import is_serving
+from nightmesh.testing.git import git
+from nightmesh.testing.local_mesh import local_mesh
+from nightmesh.testing.night import APPEND
+from nightmesh.testing.scripted_model import Upstream, says, shell
+from nightmesh.testing.waiting import eventually, free_port
 from nightmesh.v1 import harness_pb2 as pb
-from tests.harness.conftest import APPEND, Night
-from tests.support.git import git
-from tests.support.helpers import eventually, free_port
-from tests.support.local_mesh import local_mesh
-from tests.support.upstream import Upstream, says, shell
+from tests.harness.conftest import Night
 
 
 class PausingModel:

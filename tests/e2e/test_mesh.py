@@ -14,12 +14,13 @@ import psutil
 import pytest
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 
-from nightmesh.settings import SERVICES
-from nightmesh.wire import grpc_name
-from tests.support.git import make_repository
-from tests.support.helpers import eventually, program
-from tests.support.local_mesh import COMMAND, SMALL_MODEL, LocalMesh, local_mesh
-from tests.support.upstream import Upstream, once, shell
+from nightmesh.core.settings import SERVICES
+from nightmesh.core.wire import grpc_name
+from nightmesh.testing.git import make_repository
+from nightmesh.testing.local_mesh import COMMAND, SMALL_MODEL, LocalMesh, local_mesh
+from nightmesh.testing.scripted_model import Upstream, once, shell
+from nightmesh.testing.waiting import eventually
+from tests.support.helpers import program
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -4,40 +4,14 @@ import uuid
 
 import pytest
 
-from nightmesh.tokens import Caller, new_signing_key, public_key, sign
-from nightmesh.v1 import harness_pb2 as pb
-from tests.support.git import git, make_repository
-from tests.support.helpers import free_port
-from tests.support.hosted import hosted
-from tests.support.upstream import Upstream, in_turn, once, says, shell
+from nightmesh.security.tokens import Caller, new_signing_key, public_key, sign
+from nightmesh.testing.hosted import hosted
+from nightmesh.testing.night import APPEND, Night
+from nightmesh.testing.scripted_model import Upstream, in_turn, once, says, shell
+from nightmesh.testing.waiting import free_port
 
-APPEND = 'echo "line-$(($(wc -l < lines.txt) + 1))" >> lines.txt'
 CONTEXT = 4096
 SIGNING_KEY = new_signing_key()
-
-
-class Night:
-    def __init__(self, mesh, folder):
-        self.harness, self.name = mesh.client.harness, uuid.uuid4().hex[:8]
-        self.branch = f"nightmesh/{self.name}"
-        files = {"lines.txt": "", "prices.csv": "tea,3\n", "tests/expected": "1\n"}
-        self.repository = make_repository(folder / "repo", files)
-
-    def task(self, count=3, **fields):
-        items = [
-            {"id": f"F{n}", "description": f"Append line-{n}.", "check": f"grep -qx line-{n} lines.txt"}
-            for n in range(1, count + 1)
-        ]
-        return pb.Task(**{"name": self.name, "workspace": str(self.repository), "items": items} | fields)
-
-    def run(self, count=3, **fields):
-        return self.harness.run(self.task(count, **fields))
-
-    def report(self):
-        return self.harness.report(self.name)
-
-    def lines(self):
-        return git(self.repository, "show", f"{self.branch}:lines.txt").split()
 
 
 @pytest.fixture(scope="package")

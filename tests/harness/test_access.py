@@ -7,7 +7,7 @@ import httpx
 import pytest
 from google.protobuf.message_factory import GetMessageClass
 
-from nightmesh.tokens import Caller, new_signing_key, sign
+from nightmesh.security.tokens import Caller, new_signing_key, sign
 from nightmesh.v1 import backup_pb2, harness_pb2, inference_pb2, memory_pb2, tools_pb2
 from tests.support.helpers import fails_with
 

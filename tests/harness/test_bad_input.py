@@ -8,12 +8,12 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.message_factory import GetMessageClass
 
 from nightmesh import MeshError, Reason
+from nightmesh.core.wire import MAX_MESSAGES
+from nightmesh.testing.hosted import TOKEN
+from nightmesh.testing.scripted_model import in_turn, says
 from nightmesh.v1 import harness_pb2, inference_pb2, memory_pb2, tools_pb2
-from nightmesh.wire import MAX_MESSAGES
 from nightmesh_harness.chat.compaction import USUAL_BUDGET
 from tests.support.helpers import fails_with
-from tests.support.hosted import TOKEN
-from tests.support.upstream import in_turn, says
 
 MODULES = {"inference": inference_pb2, "memory": memory_pb2, "tools": tools_pb2, "harness": harness_pb2}
 METHODS = [

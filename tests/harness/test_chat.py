@@ -4,11 +4,12 @@ from functools import partial
 
 import pytest
 
+from nightmesh.testing.scripted_model import calls, in_turn, prompt_of, says, shell
+from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh_harness.chat.guards import is_garbled, tool_to_verify
 from tests.harness.conftest import stored_sessions
-from tests.support.helpers import eventually, fails_with
-from tests.support.upstream import calls, in_turn, prompt_of, says, shell
+from tests.support.helpers import fails_with
 
 
 def test_a_fact_reaches_a_new_session_as_quoted_data(chat, model):

@@ -7,9 +7,9 @@ import openai
 import pytest
 from prometheus_client import REGISTRY
 
-from tests.support.helpers import eventually
-from tests.support.hosted import TOKEN
-from tests.support.upstream import calls, in_turn, prompt_of, says
+from nightmesh.testing.hosted import TOKEN
+from nightmesh.testing.scripted_model import calls, in_turn, prompt_of, says
+from nightmesh.testing.waiting import eventually
 
 WEATHER = {
     "type": "function",

@@ -6,11 +6,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from prometheus_client import REGISTRY
 
+from nightmesh.testing.git import git
+from nightmesh.testing.night import APPEND
+from nightmesh.testing.scripted_model import calls, in_turn, once, prompt_of, says, shell, tokens_in
+from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import harness_pb2 as pb
-from tests.harness.conftest import APPEND, CONTEXT
-from tests.support.git import git
-from tests.support.helpers import eventually, fails_with
-from tests.support.upstream import calls, in_turn, once, prompt_of, says, shell, tokens_in
+from tests.harness.conftest import CONTEXT
+from tests.support.helpers import fails_with
 
 RULES = [
     {"id": "C1", "text": "只追加，不改写。"},

@@ -4,12 +4,13 @@ from functools import partial
 import pytest
 
 from nightmesh import MeshError, Reason
+from nightmesh.testing.scripted_model import in_turn, prompt_of, says, shell
+from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh_harness.chat import recall
 from nightmesh_harness.chat.sessions import Sessions
 from tests.harness.conftest import stored_sessions
-from tests.support.helpers import eventually, fails_with
-from tests.support.upstream import in_turn, prompt_of, says, shell
+from tests.support.helpers import fails_with
 
 RULE = pb.Constraint(id="C1", text="Answer in French.", deny_tools=["run_shell"])
 

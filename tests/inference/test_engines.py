@@ -9,11 +9,12 @@ import pytest
 from prometheus_client import REGISTRY
 
 from nightmesh import MeshError
+from nightmesh.testing.hosted import hosted
+from nightmesh.testing.local_mesh import SMALL_MODEL
+from nightmesh.testing.scripted_model import Upstream, calls, says
+from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import inference_pb2 as pb
-from tests.support.helpers import eventually, fails_with
-from tests.support.hosted import hosted
-from tests.support.local_mesh import SMALL_MODEL
-from tests.support.upstream import Upstream, calls, says
+from tests.support.helpers import fails_with
 
 CONTEXT = 1024
 WEATHER = {

@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
-from nightmesh.hub import fetch_model
+from nightmesh.core.hub import fetch_model
+from nightmesh.testing.local_mesh import SMALL_MODEL
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh_inference.engines.local import MARKERS
 from nightmesh_inference.formats import Hermes, Plain, Xml, format_for
@@ -21,7 +22,6 @@ from nightmesh_inference.request import read_conversation, read_request
 from nightmesh_inference.schemas import Tool
 from nightmesh_inference.template import ChatTemplate
 from tests.support.helpers import fails_with
-from tests.support.local_mesh import SMALL_MODEL
 
 SCHEMA = {
     "type": "object",

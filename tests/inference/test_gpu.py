@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from nightmesh.serving.background import in_background
+from nightmesh.server.background import in_background
 from nightmesh.v1.inference_pb2 import CONTENTION_CONTENDED as CONTENDED
 from nightmesh.v1.inference_pb2 import CONTENTION_EXCLUSIVE as EXCLUSIVE
 from nightmesh.v1.inference_pb2 import CONTENTION_UNKNOWN as UNKNOWN

@@ -4,14 +4,14 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from nightmesh.hub import fetch_model
-from nightmesh.settings import Settings
+from nightmesh.core.hub import fetch_model
+from nightmesh.testing.local_mesh import SMALL_MODEL
 from nightmesh.v1.inference_pb2 import Sampling
 from nightmesh_inference.engines.local import Job
 from nightmesh_inference.engines.lookahead import guess_after
 from nightmesh_inference.engines.packed_linear import HalfLinear
 from nightmesh_inference.engines.torch_runtime import TorchRuntime
-from tests.support.local_mesh import SMALL_MODEL
+from nightmesh_inference.settings import InferenceSettings
 
 
 def test_a_guess_follows_the_longest_and_latest_match():
@@ -27,7 +27,7 @@ async def test_guessing_ahead_gives_the_tokens_of_plain_decoding_in_fewer_passes
     plain = AutoModelForCausalLM.from_pretrained(folder, dtype="float32").generate(
         torch.tensor([prompt]), max_new_tokens=length, do_sample=False
     )
-    runtime, passes = TorchRuntime(folder, tokenizer, Settings(engine="torch", dtype="float32")), []
+    runtime, passes = TorchRuntime(folder, tokenizer, InferenceSettings(engine="torch", dtype="float32")), []
     runtime._model.register_forward_hook(lambda *_: passes.append(1))
     steps = [step async for step in runtime.decode(Job(prompt, length, Sampling(), None, False))]
     assert [token for step in steps for token in step.token_ids] == plain[0, len(prompt) :].tolist()

@@ -1,9 +1,9 @@
 import pytest
 
+from nightmesh.testing.hosted import hosted
+from nightmesh.testing.scripted_model import Upstream, calls, in_turn, says
 from nightmesh.v1 import inference_pb2 as pb
 from tests.support.helpers import fails_with
-from tests.support.hosted import hosted
-from tests.support.upstream import Upstream, calls, in_turn, says
 
 WAVE = '{"name": "wave", "arguments": {}}'
 REQUEST = pb.GenerateRequest(messages=[{"role": "ROLE_USER", "content": "Hi."}], tools=[{"name": "wave"}])

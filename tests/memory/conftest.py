@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from tests.support.hosted import hosted
+from nightmesh.testing.hosted import hosted
 
 
 class User:

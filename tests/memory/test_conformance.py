@@ -7,10 +7,11 @@ import pytest
 import redis
 
 from nightmesh import MeshError
+from nightmesh.testing.hosted import hosted
+from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import memory_pb2 as pb
 from tests.memory.conftest import User
-from tests.support.helpers import eventually, fails_with
-from tests.support.hosted import hosted
+from tests.support.helpers import fails_with
 
 ALL = ("active", "superseded", "retracted", "quarantined")
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from nightmesh.testing.hosted import hosted
 from nightmesh.v1 import memory_pb2 as pb
-from tests.support.hosted import hosted
 
 
 @pytest.fixture(scope="module")

@@ -5,17 +5,18 @@ import time
 
 import pytest
 
-from nightmesh.hub import fetch_model
-from nightmesh.settings import Settings
+from nightmesh.core.hub import fetch_model
 from nightmesh.storage import open_store
+from nightmesh.testing.hosted import hosted, on_loop
+from nightmesh.testing.redis_server import RedisServer
+from nightmesh.testing.scripted_model import Upstream, calls, in_turn
+from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.library import Library
 from nightmesh_memory.networks.encoder import Encoder
+from nightmesh_memory.settings import MemorySettings
 from tests.memory.conftest import User
-from tests.support.helpers import eventually, fails_with
-from tests.support.hosted import hosted, on_loop
-from tests.support.redis_server import RedisServer
-from tests.support.upstream import Upstream, calls, in_turn
+from tests.support.helpers import fails_with
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +105,7 @@ def test_redis_down_fails_fast_and_another_encoder_reindexes(tmp_path):
         server.start()
         expected = ada.search("musical instrument").evidence
         mesh.stop("memory")
-        mesh.settings["encoder"] = str(fetch_model(Settings().encoder))  # the same weights, under another name
+        mesh.settings["encoder"] = str(fetch_model(MemorySettings().encoder))  # the same weights, under another name
         mesh.start("memory")
         found = ada.search("musical instrument").evidence
         assert [each.score for each in found] == pytest.approx([each.score for each in expected], abs=0.01)
@@ -113,8 +114,8 @@ def test_redis_down_fails_fast_and_another_encoder_reindexes(tmp_path):
 
 def test_an_idle_users_index_is_dropped(tmp_path):
     async def loaded_before_and_after():
-        async with open_store(Settings(home=tmp_path), "memory") as store:
-            library = Library(store, Encoder(Settings().encoder))
+        async with open_store(MemorySettings(home=tmp_path), "memory") as store:
+            library = Library(store, Encoder(MemorySettings().encoder))
             async with library.open("user/a"):
                 before = len(library.shelves)
             library.shelves.expire(time.monotonic() + 601)

@@ -4,12 +4,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from nightmesh.serving import backup
+from nightmesh.server import backup
+from nightmesh.testing.git import make_repository
+from nightmesh.testing.hosted import hosted
+from nightmesh.testing.scripted_model import Upstream, once, says, shell
 from nightmesh.v1 import harness_pb2 as pb
-from tests.support.git import make_repository
 from tests.support.helpers import fails_with
-from tests.support.hosted import hosted
-from tests.support.upstream import Upstream, once, says, shell
 
 
 @contextmanager

@@ -4,16 +4,16 @@ import uuid
 
 import pytest
 
-from nightmesh.settings import Settings
+from nightmesh.core.settings import StoreSettings
 from nightmesh.storage import open_store
 from nightmesh.storage.store import FORMAT_VERSION, Entry, Receipt
+from nightmesh.testing.redis_server import RedisServer
 from tests.support.helpers import fails_with
-from tests.support.redis_server import RedisServer
 
 
 @pytest.fixture(scope="module")
 async def store(back_end):
-    async with open_store(Settings(**back_end), "memory") as opened:
+    async with open_store(StoreSettings(**back_end), "memory") as opened:
         yield opened
 
 
@@ -81,7 +81,7 @@ async def test_a_newer_sqlite_format_is_refused_and_left_alone(tmp_path):
     database = sqlite3.connect(tmp_path / "state/memory.db")
     database.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
     with fails_with("NEWER_FORMAT", "Upgrade"):
-        async with open_store(Settings(home=tmp_path), "memory"):
+        async with open_store(StoreSettings(home=tmp_path), "memory"):
             pass
     assert database.execute("PRAGMA user_version").fetchone() == (FORMAT_VERSION + 1,)
 
@@ -90,9 +90,9 @@ async def test_redis_refuses_a_newer_format_and_recovers_from_an_outage(tmp_path
     with RedisServer(tmp_path, "--appendfsync", "always") as server:
         server.client.set("nightmesh:harness:format", FORMAT_VERSION + 1)
         with fails_with("NEWER_FORMAT"):
-            async with open_store(Settings(redis_url=server.url), "harness"):
+            async with open_store(StoreSettings(redis_url=server.url), "harness"):
                 pass
-        async with open_store(Settings(redis_url=server.url), "memory") as store:
+        async with open_store(StoreSettings(redis_url=server.url), "memory") as store:
             await store.commit("s", 0, {"a": b"1"})
             server.kill()
             with fails_with("UNAVAILABLE"):

@@ -4,9 +4,9 @@ import pytest
 
 from nightmesh.tasks.checklists import read_checklist
 from nightmesh.tasks.file import load_task
-from tests.support.git import make_repository
+from nightmesh.testing.git import make_repository
+from nightmesh.testing.local_mesh import LocalMesh
 from tests.support.helpers import fails_with
-from tests.support.local_mesh import LocalMesh
 
 MARKDOWN = """\
 # Ship it

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import pytest
 
 from nightmesh import MeshError
+from nightmesh.testing.hosted import Hosted
 from nightmesh.v1 import tools_pb2 as pb
 from tests.support.helpers import unavailable
-from tests.support.hosted import Hosted
 
 
 class Workspace:

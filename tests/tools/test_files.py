@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
+from nightmesh.testing.git import write_files
 from nightmesh.v1 import tools_pb2 as pb
-from tests.support.git import write_files
 from tests.support.helpers import fails_with, program
 
 

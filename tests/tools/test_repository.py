@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from nightmesh.testing.git import git, make_repository
 from nightmesh.v1 import tools_pb2 as pb
-from tests.support.git import git, make_repository
 from tests.support.git_server import serving_git
 from tests.support.helpers import fails_with
 from tests.tools.conftest import Workspace

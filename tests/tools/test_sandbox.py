@@ -8,11 +8,12 @@ import psutil
 import pytest
 
 import nightmesh
+from nightmesh.testing.git import git, make_repository
+from nightmesh.testing.hosted import TOKEN, hosted
+from nightmesh.testing.local_mesh import local_mesh
+from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import tools_pb2 as pb
-from tests.support.git import git, make_repository
-from tests.support.helpers import eventually, fails_with
-from tests.support.hosted import TOKEN, hosted
-from tests.support.local_mesh import local_mesh
+from tests.support.helpers import fails_with
 
 Result = pb.CommandResult
 

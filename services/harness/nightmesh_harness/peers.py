@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 import grpc
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.serving.downstream import open_channel
-from nightmesh.settings import Settings, variable
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.settings import variable
+from nightmesh.server.downstream import open_channel
 from nightmesh.storage.store import opaque
 from nightmesh.v1 import inference_pb2_grpc, memory_pb2_grpc, tools_pb2_grpc
+from nightmesh_harness.settings import HarnessSettings
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Peers:
 
 
 @asynccontextmanager
-async def connect_peers(settings: Settings) -> AsyncIterator[Peers]:
+async def connect_peers(settings: HarnessSettings) -> AsyncIterator[Peers]:
     for setting in ("inference_address", "memory_address", "tools_address"):
         if not getattr(settings, setting):
             raise MeshError(Reason.BAD_SETTING, f"{variable(setting)} is not set.", "Set it to host:port.")

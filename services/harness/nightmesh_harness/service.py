@@ -3,9 +3,9 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from nightmesh.serving.background import in_background
-from nightmesh.serving.backup import serve_backups
-from nightmesh.serving.server import Host
+from nightmesh.server.background import in_background
+from nightmesh.server.backup import serve_backups
+from nightmesh.server.server import Host
 from nightmesh.storage import open_store
 from nightmesh.v1.harness_pb2_grpc import add_HarnessServiceServicer_to_server
 from nightmesh_harness.chat.chats import Chats
@@ -15,10 +15,11 @@ from nightmesh_harness.openai_api.routes import serving_openai
 from nightmesh_harness.peers import connect_peers
 from nightmesh_harness.runs.scheduler import Scheduler
 from nightmesh_harness.servicer import HarnessServicer
+from nightmesh_harness.settings import HarnessSettings
 
 
 @asynccontextmanager
-async def lifespan(host: Host) -> AsyncIterator[None]:
+async def lifespan(host: Host[HarnessSettings]) -> AsyncIterator[None]:
     settings = host.settings
     async with open_store(settings, "harness") as store, connect_peers(settings) as peers:
         scheduler, sessions = Scheduler(store, peers, settings), Sessions(store, peers)

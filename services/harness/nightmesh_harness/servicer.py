@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 
-from nightmesh.serving import Context
+from nightmesh.server import Context
 from nightmesh.storage.store import Store
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.harness_pb2_grpc import HarnessServiceServicer

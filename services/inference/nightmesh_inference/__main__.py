@@ -1,5 +1,6 @@
-from nightmesh.serving.server import main
+from nightmesh.server.server import main
 from nightmesh_inference.service import lifespan
+from nightmesh_inference.settings import InferenceSettings
 
 if __name__ == "__main__":
-    main("inference", lifespan)
+    main("inference", InferenceSettings, lifespan)

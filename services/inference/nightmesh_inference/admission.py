@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from prometheus_client import Gauge
 
-from nightmesh.errors import queue_full
+from nightmesh.core.errors import queue_full
 
 # Runs cannot fill the queue: the rest is kept for chat.
 BACKGROUND_SHARE = 0.75

@@ -12,8 +12,8 @@ import psutil
 import pynvml
 from prometheus_client import Gauge
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.usage import worst_contention
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.usage import worst_contention
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh_inference.contention import FOREIGN_MEMORY, Footprint, Sample, judge
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from nightmesh.errors import MeshError, Reason, require, require_messages
-from nightmesh.plain import enum_word
+from nightmesh.core.errors import MeshError, Reason, require, require_messages
+from nightmesh.core.plain import enum_word
+from nightmesh.core.wire import MAX_MESSAGES
 from nightmesh.v1 import inference_pb2 as pb
-from nightmesh.wire import MAX_MESSAGES
 from nightmesh_inference.schemas import Json, Tool, read_tool
 
 DEFAULT_REPLY_TOKENS = 1024

@@ -11,7 +11,7 @@ from jsonschema.exceptions import best_match
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from nightmesh.errors import MeshError, Reason, require
+from nightmesh.core.errors import MeshError, Reason, require
 from nightmesh.v1.inference_pb2 import ToolSpec
 
 Json = dict[str, Any]

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import structlog
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.hub import fetch_model
-from nightmesh.serving.background import in_background
-from nightmesh.serving.server import Host
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.hub import fetch_model
+from nightmesh.server.background import in_background
+from nightmesh.server.server import Host
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh.v1.inference_pb2_grpc import add_InferenceServiceServicer_to_server
 from nightmesh_inference.admission import Admission
@@ -22,12 +22,13 @@ from nightmesh_inference.engines.none import NoEngine
 from nightmesh_inference.gpu import GpuMonitor
 from nightmesh_inference.request import read_request
 from nightmesh_inference.servicer import InferenceServicer
+from nightmesh_inference.settings import InferenceSettings
 
 log = structlog.get_logger()
 
 
 @asynccontextmanager
-async def lifespan(host: Host) -> AsyncIterator[None]:
+async def lifespan(host: Host[InferenceSettings]) -> AsyncIterator[None]:
     settings, admission = host.settings, Admission(host.settings.queue_depth)
     gpus = GpuMonitor(settings.tensor_parallel if settings.engine == "vllm" else 0)
     gpus.require_free_memory(settings.gpu_memory_share)
@@ -39,7 +40,7 @@ async def lifespan(host: Host) -> AsyncIterator[None]:
         yield
 
 
-async def _open_engine(host: Host, stack: AsyncExitStack) -> Engine:
+async def _open_engine(host: Host[InferenceSettings], stack: AsyncExitStack) -> Engine:
     settings = host.settings
     if settings.engine == "none":
         return NoEngine()
@@ -56,7 +57,7 @@ async def _open_engine(host: Host, stack: AsyncExitStack) -> Engine:
     return engine
 
 
-async def _open_local_engine(host: Host, folder: Path, stack: AsyncExitStack) -> Engine:
+async def _open_local_engine(host: Host[InferenceSettings], folder: Path, stack: AsyncExitStack) -> Engine:
     os.environ.update(VLLM_NO_USAGE_STATS="1", DO_NOT_TRACK="1")
     # vLLM's workers talk over unauthenticated sockets, and all run on this machine.
     for name, loopback in {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}.items():

@@ -7,9 +7,9 @@ from datetime import timedelta
 
 from prometheus_client import Counter, Histogram
 
-from nightmesh.plain import enum_word, enum_words
-from nightmesh.serving import Context
-from nightmesh.serving.telemetry import LATENCY_BUCKETS, exemplar, from_zero
+from nightmesh.core.plain import enum_word, enum_words
+from nightmesh.server import Context
+from nightmesh.server.telemetry import LATENCY_BUCKETS, exemplar, from_zero
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh.v1.inference_pb2_grpc import InferenceServiceServicer
 from nightmesh_inference.admission import Admission

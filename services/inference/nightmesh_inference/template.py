@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from transformers import AutoTokenizer
 
-from nightmesh.errors import MeshError, Reason
+from nightmesh.core.errors import MeshError, Reason
 from nightmesh_inference.formats import format_for
 from nightmesh_inference.reply import THINK_OPEN
 from nightmesh_inference.request import Conversation

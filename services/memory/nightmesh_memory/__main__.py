@@ -1,5 +1,6 @@
-from nightmesh.serving.server import main
+from nightmesh.server.server import main
 from nightmesh_memory.service import lifespan
+from nightmesh_memory.settings import MemorySettings
 
 if __name__ == "__main__":
-    main("memory", lifespan)
+    main("memory", MemorySettings, lifespan)

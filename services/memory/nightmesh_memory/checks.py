@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from nightmesh.errors import MeshError, Reason, require, require_text
+from nightmesh.core.errors import MeshError, Reason, require, require_text
+from nightmesh.core.wire import MAX_NAME_CHARACTERS, MAX_TEXT_CHARACTERS
 from nightmesh.storage.store import check_format
 from nightmesh.v1 import memory_pb2 as pb
-from nightmesh.wire import MAX_NAME_CHARACTERS, MAX_TEXT_CHARACTERS
 from nightmesh_memory.config import Config
 
 MAX_RECORD_CHARACTERS = 4000

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from nightmesh.errors import MeshError, Reason, did_you_mean
+from nightmesh.core.errors import MeshError, Reason, did_you_mean
 from nightmesh.storage.store import Receipt, Store, put
 
 SPACE = "config"

@@ -6,9 +6,9 @@ from datetime import UTC
 
 from cachetools import TTLCache
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.serving.background import to_completion
-from nightmesh.serving.locks import Locks
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.server.background import to_completion
+from nightmesh.server.locks import Locks
 from nightmesh.storage.store import Receipt, Store, opaque, put
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.networks.encoder import Encoder

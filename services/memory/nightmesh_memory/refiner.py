@@ -8,9 +8,9 @@ import json
 from contextlib import aclosing, suppress
 from functools import partial
 
-from nightmesh.errors import MeshError
-from nightmesh.serving.downstream import responses_of
-from nightmesh.terms import mentions
+from nightmesh.core.errors import MeshError
+from nightmesh.core.terms import mentions
+from nightmesh.server.downstream import responses_of
 from nightmesh.v1 import inference_pb2, inference_pb2_grpc
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.library import Library

@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 
 import structlog
 
-from nightmesh.serving.background import in_background
-from nightmesh.serving.backup import serve_backups
-from nightmesh.serving.downstream import open_channel
-from nightmesh.serving.server import Host
+from nightmesh.server.background import in_background
+from nightmesh.server.backup import serve_backups
+from nightmesh.server.downstream import open_channel
+from nightmesh.server.server import Host
 from nightmesh.storage import open_store
 from nightmesh.v1.inference_pb2_grpc import InferenceServiceStub
 from nightmesh.v1.memory_pb2_grpc import add_MemoryServiceServicer_to_server
@@ -19,11 +19,12 @@ from nightmesh_memory.networks.judge import Judge
 from nightmesh_memory.refiner import Refiner
 from nightmesh_memory.routing.router import Router
 from nightmesh_memory.servicer import MemoryServicer
+from nightmesh_memory.settings import MemorySettings
 from nightmesh_memory.sweeper import sweep_for_ever
 
 
 @asynccontextmanager
-async def lifespan(host: Host) -> AsyncIterator[None]:
+async def lifespan(host: Host[MemorySettings]) -> AsyncIterator[None]:
     settings = host.settings
     async with open_store(settings, "memory") as store, open_channel(settings.inference_address, settings) as channel:
         structlog.get_logger().info("loading the models", encoder=settings.encoder, judge=settings.judge)

@@ -7,16 +7,16 @@ from typing import Any, TypeVar
 
 from prometheus_client import Counter as Metric
 
-from nightmesh.errors import require, require_text
-from nightmesh.plain import enum_word
-from nightmesh.serving import Context
-from nightmesh.serving.background import to_completion
-from nightmesh.serving.paging import page_of
-from nightmesh.serving.telemetry import from_zero
+from nightmesh.core.errors import require, require_text
+from nightmesh.core.plain import enum_word
+from nightmesh.core.wire import MAX_NAME_CHARACTERS, MAX_TEXT_CHARACTERS
+from nightmesh.server import Context
+from nightmesh.server.background import to_completion
+from nightmesh.server.paging import page_of
+from nightmesh.server.telemetry import from_zero
 from nightmesh.storage.store import FORMAT_VERSION, Store, opaque
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh.v1.memory_pb2_grpc import MemoryServiceServicer
-from nightmesh.wire import MAX_NAME_CHARACTERS, MAX_TEXT_CHARACTERS
 from nightmesh_memory import checks, feed
 from nightmesh_memory.config import PARTS, Config, read_config, update_config
 from nightmesh_memory.library import Library, space_of

@@ -5,7 +5,7 @@ from functools import partial
 
 import structlog
 
-from nightmesh.errors import MeshError
+from nightmesh.core.errors import MeshError
 from nightmesh.storage.store import Store, put
 from nightmesh_memory.library import ERASURES, Library
 from nightmesh_memory.records.forgetting import erase_hidden

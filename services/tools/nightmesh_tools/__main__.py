@@ -1,5 +1,6 @@
-from nightmesh.serving.server import main
+from nightmesh.server.server import main
 from nightmesh_tools.service import lifespan
+from nightmesh_tools.settings import ToolsSettings
 
 if __name__ == "__main__":
-    main("tools", lifespan)
+    main("tools", ToolsSettings, lifespan)

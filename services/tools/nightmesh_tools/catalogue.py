@@ -9,12 +9,12 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.json_format import ParseDict, ParseError
 
-from nightmesh.errors import MeshError, Reason, did_you_mean, require
+from nightmesh.core.errors import MeshError, Reason, did_you_mean, require
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh.v1.inference_pb2 import ToolSpec
 from nightmesh_tools import wording
 from nightmesh_tools.sandbox.runner import SHELL
-from nightmesh_tools.workspace import Workspace
+from nightmesh_tools.workspaces.workspace import Workspace
 
 JSON_TYPES = {FieldDescriptor.TYPE_STRING: "string", FieldDescriptor.TYPE_BOOL: "boolean"}
 LONG_TEXT = {

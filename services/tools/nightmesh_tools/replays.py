@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from cachetools import TTLCache
 
-from nightmesh.errors import MeshError, Reason
+from nightmesh.core.errors import MeshError, Reason
 
 Result = TypeVar("Result")
 

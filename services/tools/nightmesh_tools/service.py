@@ -7,21 +7,22 @@ from contextlib import asynccontextmanager
 import structlog
 from prometheus_client import Gauge
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.plain import enum_word
-from nightmesh.serving.server import Host
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.plain import enum_word
+from nightmesh.server.server import Host
 from nightmesh.v1.tools_pb2 import Sandbox
 from nightmesh.v1.tools_pb2_grpc import add_ToolsServiceServicer_to_server
-from nightmesh_tools.removal import remove_tree
 from nightmesh_tools.sandbox import choose_sandbox
 from nightmesh_tools.servicer import ToolsServicer
-from nightmesh_tools.workspaces import Workspaces
+from nightmesh_tools.settings import ToolsSettings
+from nightmesh_tools.workspaces.registry import Workspaces
+from nightmesh_tools.workspaces.removal import remove_tree
 
 SANDBOX = Gauge("nightmesh_sandbox", "1 for the sandbox tier in use.", ["tier"])
 
 
 @asynccontextmanager
-async def lifespan(host: Host) -> AsyncIterator[None]:
+async def lifespan(host: Host[ToolsSettings]) -> AsyncIterator[None]:
     if not shutil.which("git"):
         raise MeshError(Reason.START_FAILED, "git is not installed.", "Run `sudo apt install git`.")
     home = host.settings.home

@@ -6,19 +6,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.serving import Context
-from nightmesh.serving.background import to_completion
-from nightmesh.serving.paging import page_of
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.server import Context
+from nightmesh.server.background import to_completion
+from nightmesh.server.paging import page_of
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh.v1.tools_pb2_grpc import ToolsServiceServicer
-from nightmesh_tools import catalogue, machine, managed, notes
+from nightmesh_tools import catalogue, machine
 from nightmesh_tools.files import listing, reading, sizes, writing
+from nightmesh_tools.git.branch import Branch
 from nightmesh_tools.replays import Replays
-from nightmesh_tools.repository.branch import Branch
 from nightmesh_tools.sandbox.runner import Runner
-from nightmesh_tools.workspace import Workspace
-from nightmesh_tools.workspaces import Workspaces
+from nightmesh_tools.workspaces import managed, notes
+from nightmesh_tools.workspaces.registry import Workspaces
+from nightmesh_tools.workspaces.workspace import Workspace
 
 Response = TypeVar("Response")
 

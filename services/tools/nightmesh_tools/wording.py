@@ -1,6 +1,6 @@
 """Results in words for a small model: values that it can copy, and never silence."""
 
-from nightmesh.plain import enum_word
+from nightmesh.core.plain import enum_word
 from nightmesh.v1 import tools_pb2 as pb
 
 UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB")

@@ -4,23 +4,23 @@ import uuid
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing
 
-from nightmesh.errors import require, require_text
-from nightmesh.serving.shares import Shares
-from nightmesh.settings import Settings
+from nightmesh.core.errors import require, require_text
+from nightmesh.core.wire import MAX_NAME_CHARACTERS, MAX_TEXT_CHARACTERS
+from nightmesh.server.shares import Shares
 from nightmesh.storage.store import Store, opaque
 from nightmesh.v1 import harness_pb2 as pb
-from nightmesh.wire import MAX_NAME_CHARACTERS, MAX_TEXT_CHARACTERS
 from nightmesh_harness.chat.history import History
 from nightmesh_harness.chat.resent import ResentHistory
 from nightmesh_harness.chat.sessions import Sessions
 from nightmesh_harness.chat.turn import Turn
 from nightmesh_harness.peers import Peers
+from nightmesh_harness.settings import HarnessSettings
 
 TURNS_AT_ONCE_FOR_A_USER = 16
 
 
 class Chats:
-    def __init__(self, store: Store, peers: Peers, settings: Settings, sessions: Sessions) -> None:
+    def __init__(self, store: Store, peers: Peers, settings: HarnessSettings, sessions: Sessions) -> None:
         self._store, self._peers, self._settings, self._sessions = store, peers, settings, sessions
         self._shares = Shares(TURNS_AT_ONCE_FOR_A_USER)
 

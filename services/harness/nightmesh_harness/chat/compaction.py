@@ -5,9 +5,9 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from itertools import accumulate
 
-from nightmesh.errors import require
+from nightmesh.core.errors import require
+from nightmesh.core.terms import terms_of
 from nightmesh.storage.store import Receipt, Store, opaque, put
-from nightmesh.terms import terms_of
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.inference_pb2 import Message
 from nightmesh_harness.conversation import assistant, count_tokens, user

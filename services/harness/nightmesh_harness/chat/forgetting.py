@@ -3,7 +3,7 @@
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
-from nightmesh.serving.downstream import responses_of
+from nightmesh.server.downstream import responses_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh.v1.harness_pb2 import Turn
 from nightmesh_harness.peers import Peers

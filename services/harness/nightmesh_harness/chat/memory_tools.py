@@ -2,8 +2,8 @@
 
 import json
 
-from nightmesh.errors import MeshError, Reason, require
-from nightmesh.terms import is_chinese, mentions
+from nightmesh.core.errors import MeshError, Reason, require
+from nightmesh.core.terms import is_chinese, mentions
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1 import memory_pb2
 from nightmesh.v1.inference_pb2 import ToolCall, ToolSpec

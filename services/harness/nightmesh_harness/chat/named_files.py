@@ -4,7 +4,7 @@ import json
 import re
 import uuid
 
-from nightmesh.terms import is_chinese
+from nightmesh.core.terms import is_chinese
 from nightmesh.v1.inference_pb2 import ToolCall
 from nightmesh_harness.chat.guards import measuring_tool
 

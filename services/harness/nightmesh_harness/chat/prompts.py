@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 
-from nightmesh.fences import fenced
-from nightmesh.terms import is_chinese
+from nightmesh.core.fences import fenced
+from nightmesh.core.terms import is_chinese
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.inference_pb2 import Message
 from nightmesh_harness.chat.guards import measuring_tool

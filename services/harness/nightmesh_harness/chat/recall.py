@@ -1,9 +1,9 @@
 """A turn's dealings with memory. If memory is down, the turn goes on and says so."""
 
-from nightmesh.errors import MeshError, Reason
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.wire import MAX_NAME_CHARACTERS
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1 import memory_pb2
-from nightmesh.wire import MAX_NAME_CHARACTERS
 from nightmesh_harness.chat.forgetting import MEMORY_SECONDS
 from nightmesh_harness.chat.history import History
 from nightmesh_harness.peers import Peers

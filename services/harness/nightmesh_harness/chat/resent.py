@@ -2,7 +2,7 @@
 
 import asyncio
 
-from nightmesh.errors import require, require_messages
+from nightmesh.core.errors import require, require_messages
 from nightmesh.storage.store import Store, opaque, put
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.inference_pb2 import ROLE_SYSTEM, ROLE_TOOL, ROLE_USER, Message

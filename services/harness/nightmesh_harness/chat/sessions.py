@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 
 from cachetools import TTLCache
 
-from nightmesh.errors import MeshError, Reason, require, require_text
-from nightmesh.serving.locks import Locks
-from nightmesh.serving.paging import page_of
+from nightmesh.core.errors import MeshError, Reason, require, require_text
+from nightmesh.core.wire import MAX_NAME_CHARACTERS
+from nightmesh.server.locks import Locks
+from nightmesh.server.paging import page_of
 from nightmesh.storage.store import Store, check_format, opaque
 from nightmesh.v1 import harness_pb2 as pb
-from nightmesh.wire import MAX_NAME_CHARACTERS
 from nightmesh_harness.chat.compaction import check_budget
 from nightmesh_harness.chat.session import SPACE_PREFIX, Session, space_of
 from nightmesh_harness.peers import Peers

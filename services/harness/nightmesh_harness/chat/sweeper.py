@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import structlog
 
-from nightmesh.errors import MeshError
+from nightmesh.core.errors import MeshError
 from nightmesh.storage.store import Store
 from nightmesh_harness.chat.forgetting import forgotten_since
 from nightmesh_harness.chat.session import SPACE_PREFIX

@@ -6,11 +6,10 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from datetime import timedelta
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.serving.downstream import responses_of
-from nightmesh.serving.telemetry import current_trace_id
-from nightmesh.settings import Settings
-from nightmesh.usage import total_usage, worst_contention
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.usage import total_usage, worst_contention
+from nightmesh.server.downstream import responses_of
+from nightmesh.server.telemetry import current_trace_id
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1 import inference_pb2
 from nightmesh_harness.chat import prompts
@@ -22,12 +21,13 @@ from nightmesh_harness.chat.toolbox import Toolbox
 from nightmesh_harness.conversation import FORMAT_RETRIES, count_tokens, format_reminder, room_after, tool_result, user
 from nightmesh_harness.peers import Peers
 from nightmesh_harness.runs.constraints import forbidding
+from nightmesh_harness.settings import HarnessSettings
 
 VERIFY_RETRIES = 2
 
 
 class Turn:
-    def __init__(self, peers: Peers, settings: Settings, request: pb.ChatRequest, history: History) -> None:
+    def __init__(self, peers: Peers, settings: HarnessSettings, request: pb.ChatRequest, history: History) -> None:
         self._peers, self._settings, self._request, self._history = peers, settings, request, history
         self._turn = pb.Turn(session=request.session, text=request.text, trace_id=current_trace_id())
         self._limits = CallLimits(settings.tool_budget, settings.repeat_limit)

@@ -7,8 +7,8 @@ from typing import Any
 
 from grpc import StatusCode
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.plain import as_plain
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.plain import as_plain
 from nightmesh.v1 import harness_pb2 as pb
 
 Json = dict[str, Any]

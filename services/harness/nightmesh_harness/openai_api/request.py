@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from nightmesh.errors import MeshError, Reason
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.wire import MAX_MESSAGES
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1 import inference_pb2
-from nightmesh.wire import MAX_MESSAGES
 
 Mode = inference_pb2.ToolChoice
 Entry = TypeVar("Entry")

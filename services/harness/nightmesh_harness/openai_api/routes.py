@@ -9,21 +9,22 @@ from contextlib import aclosing, asynccontextmanager
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.serving.access import HARNESS, authorize, caller
-from nightmesh.serving.calls import observed_call
-from nightmesh.serving.server import Host, cannot_listen
-from nightmesh.wire import MAX_REQUEST_BYTES
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.wire import MAX_REQUEST_BYTES
+from nightmesh.server.access import HARNESS, authorize, caller
+from nightmesh.server.calls import observed_call
+from nightmesh.server.server import Host, cannot_listen
 from nightmesh_harness.chat.chats import Chats
 from nightmesh_harness.openai_api.reply import Json, Reply, error_body, status_of
 from nightmesh_harness.openai_api.request import read_body
+from nightmesh_harness.settings import HarnessSettings
 
 MODEL = {"id": "nightmesh", "object": "model", "created": 0, "owned_by": "nightmesh"}
 STREAM = web.RequestKey("stream", web.StreamResponse)
 
 
 @asynccontextmanager
-async def serving_openai(host: Host, chats: Chats) -> AsyncIterator[None]:
+async def serving_openai(host: Host[HarnessSettings], chats: Chats) -> AsyncIterator[None]:
     routes, settings = Routes(host, chats), host.settings
     app = web.Application(middlewares=[_openai_errors], client_max_size=MAX_REQUEST_BYTES)
     app.add_routes([web.get("/v1/models", routes.models), web.post("/v1/chat/completions", routes.complete)])
@@ -41,7 +42,7 @@ async def serving_openai(host: Host, chats: Chats) -> AsyncIterator[None]:
 
 
 class Routes:
-    def __init__(self, host: Host, chats: Chats) -> None:
+    def __init__(self, host: Host[HarnessSettings], chats: Chats) -> None:
         self._host, self._chats = host, chats
 
     async def models(self, request: web.Request) -> web.Response:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from nightmesh.fences import fenced
+from nightmesh.core.fences import fenced
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.tools_pb2 import Commit, ListFilesResponse, ReadFileResponse
 from nightmesh_harness.runs.constraints import pinned

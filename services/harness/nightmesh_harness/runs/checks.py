@@ -1,6 +1,6 @@
 """The checks that the harness runs itself. The model's word never counts."""
 
-from nightmesh.plain import enum_word
+from nightmesh.core.plain import enum_word
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.tools_pb2 import CommandResult
 from nightmesh_harness.runs.state import RunState, check_of

@@ -4,7 +4,7 @@ import json
 
 from pathspec import GitIgnoreSpec
 
-from nightmesh.errors import MeshError, Reason, did_you_mean
+from nightmesh.core.errors import MeshError, Reason, did_you_mean
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.inference_pb2 import ROLE_SYSTEM, GenerateRequest, ToolCall, ToolSpec
 

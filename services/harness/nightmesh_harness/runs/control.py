@@ -4,12 +4,12 @@ import asyncio
 import re
 from collections.abc import AsyncIterator
 
-from nightmesh.errors import MeshError, Reason, did_you_mean
-from nightmesh.names import RUN_NAME
-from nightmesh.serving.access import caller, may_see
-from nightmesh.serving.paging import page_of
+from nightmesh.core.errors import MeshError, Reason, did_you_mean
+from nightmesh.core.names import RUN_NAME
+from nightmesh.core.task_rules import check_task
+from nightmesh.server.access import caller, may_see
+from nightmesh.server.paging import page_of
 from nightmesh.storage.store import Store, opaque
-from nightmesh.tasks.rules import check_task
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh_harness.runs.ledger import SPACE_PREFIX, Ledger
 from nightmesh_harness.runs.report import report_of

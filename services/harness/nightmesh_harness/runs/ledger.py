@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
 
-from nightmesh.errors import MeshError, Reason
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.times import timestamp
 from nightmesh.storage.store import Receipt, Store
-from nightmesh.times import timestamp
 from nightmesh.v1.harness_pb2 import RunEvent
 from nightmesh_harness.runs.state import RunState
 

@@ -2,7 +2,7 @@
 
 from prometheus_client import Gauge
 
-from nightmesh.plain import enum_word
+from nightmesh.core.plain import enum_word
 from nightmesh.v1 import harness_pb2 as pb
 
 COUNTS = {

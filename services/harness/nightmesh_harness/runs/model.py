@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from typing import TypeVar
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.serving.downstream import responses_of
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.server.downstream import responses_of
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh.v1.harness_pb2 import Item, RunEvent
 from nightmesh_harness.conversation import reply_room, user

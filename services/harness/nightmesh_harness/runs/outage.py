@@ -2,7 +2,7 @@
 
 import asyncio
 
-from nightmesh.errors import MeshError, Reason
+from nightmesh.core.errors import MeshError, Reason
 from nightmesh.v1.harness_pb2 import RunEvent
 from nightmesh_harness.runs.ledger import Ledger
 

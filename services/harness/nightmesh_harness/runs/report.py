@@ -1,7 +1,7 @@
 """A run's report, derived from its ledger."""
 
-from nightmesh.names import branch_of
-from nightmesh.times import duration
+from nightmesh.core.names import branch_of
+from nightmesh.core.times import duration
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh_harness.runs.ledger import Ledger
 from nightmesh_harness.runs.state import RunState

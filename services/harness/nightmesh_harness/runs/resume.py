@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nightmesh.names import branch_of
+from nightmesh.core.names import branch_of
 from nightmesh.v1.harness_pb2 import Item
 from nightmesh.v1.tools_pb2 import Commit
 from nightmesh_harness.runs.state import RunState

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.serving.telemetry import tracer
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.server.telemetry import tracer
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh_harness.peers import Peers
 from nightmesh_harness.runs import breakers, checks, constraints, resume

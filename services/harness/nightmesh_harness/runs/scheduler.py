@@ -5,14 +5,14 @@ from contextlib import suppress
 
 import structlog
 
-from nightmesh.errors import MeshError
-from nightmesh.settings import Settings
+from nightmesh.core.errors import MeshError
 from nightmesh.storage.store import Store
 from nightmesh_harness.peers import Peers
 from nightmesh_harness.runs.ledger import SPACE_PREFIX, Ledger
 from nightmesh_harness.runs.report import report_of
 from nightmesh_harness.runs.tenure import Tenure
 from nightmesh_harness.runs.webhook import post_report
+from nightmesh_harness.settings import HarnessSettings
 
 SCAN_SECONDS = 1
 
@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 
 class Scheduler:
-    def __init__(self, store: Store, peers: Peers, settings: Settings) -> None:
+    def __init__(self, store: Store, peers: Peers, settings: HarnessSettings) -> None:
         self._store, self._peers, self._settings = store, peers, settings
         self._held: set[str] = set()
         self._ended_at: dict[str, int] = {}  # revisions, so that a finished ledger is not read again

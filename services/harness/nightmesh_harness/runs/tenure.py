@@ -5,9 +5,8 @@ from contextlib import suppress
 
 import structlog
 
-from nightmesh.errors import SEE_LOGS, MeshError, Reason
-from nightmesh.serving.background import in_background
-from nightmesh.settings import Settings
+from nightmesh.core.errors import SEE_LOGS, MeshError, Reason
+from nightmesh.server.background import in_background
 from nightmesh.storage.store import Store, fenced
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh_harness.peers import Peers
@@ -16,6 +15,7 @@ from nightmesh_harness.runs.breakers import Halt, failed
 from nightmesh_harness.runs.ledger import Ledger
 from nightmesh_harness.runs.report import report_of
 from nightmesh_harness.runs.run import Run
+from nightmesh_harness.settings import HarnessSettings
 
 SETTLE_SECONDS = 5
 STOPPED = pb.RunEvent.Ended(outcome=pb.OUTCOME_STOPPED, detail="It was asked to stop.")
@@ -25,7 +25,9 @@ log = structlog.get_logger()
 
 
 class Tenure:
-    def __init__(self, store: Store, peers: Peers, settings: Settings, ledger: Ledger, fencing_token: int) -> None:
+    def __init__(
+        self, store: Store, peers: Peers, settings: HarnessSettings, ledger: Ledger, fencing_token: int
+    ) -> None:
         self._store, self._peers, self._settings = store, peers, settings
         self._ledger, self._fencing_token = ledger, fencing_token
 

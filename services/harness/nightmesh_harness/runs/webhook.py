@@ -5,7 +5,7 @@ import asyncio
 import httpx
 import structlog
 
-from nightmesh.plain import as_plain
+from nightmesh.core.plain import as_plain
 from nightmesh.v1.harness_pb2 import Report
 
 WAITS_SECONDS = (0, 2, 10)

@@ -1,6 +1,6 @@
 """A run's conversation. A window opens by the same code after a boundary and after a restart."""
 
-from nightmesh.errors import MeshError, Reason
+from nightmesh.core.errors import MeshError, Reason
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.inference_pb2 import Completion, Message
 from nightmesh_harness.conversation import system, user

@@ -4,7 +4,7 @@ import math
 import uuid
 from typing import Any
 
-from nightmesh.errors import MeshError, Reason
+from nightmesh.core.errors import MeshError, Reason
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh.v1.harness_pb2 import Item, Task
 from nightmesh.v1.inference_pb2 import ToolCall, ToolSpec

@@ -11,14 +11,14 @@ import llguidance
 import llguidance.hf
 from tokenizers.decoders import DecodeStream
 
-from nightmesh.errors import require
-from nightmesh.settings import Settings
-from nightmesh.times import duration
+from nightmesh.core.errors import require
+from nightmesh.core.times import duration
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh_inference.formats.base import CLOSE, OPEN
 from nightmesh_inference.grammar import grammar_for
 from nightmesh_inference.reply import THINK_CLOSE, THINK_OPEN, ReplyReader
 from nightmesh_inference.request import Conversation, Request, context_overflow
+from nightmesh_inference.settings import InferenceSettings
 from nightmesh_inference.template import ChatTemplate, Prompt
 
 MARKERS = (OPEN, CLOSE, THINK_OPEN, THINK_CLOSE)
@@ -52,7 +52,7 @@ class Runtime(Protocol):
 
 
 class LocalEngine:
-    def __init__(self, settings: Settings, template: ChatTemplate, runtime: Runtime) -> None:
+    def __init__(self, settings: InferenceSettings, template: ChatTemplate, runtime: Runtime) -> None:
         self._settings, self._template, self._runtime = settings, template, runtime
         self._vocabulary = llguidance.hf.from_tokenizer(template.tokenizer)
         added = template.tokenizer.get_added_vocab()

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator
 
-from nightmesh.errors import MeshError, Reason
+from nightmesh.core.errors import MeshError, Reason
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh_inference.request import Conversation, Request
 

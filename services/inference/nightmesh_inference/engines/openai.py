@@ -10,20 +10,20 @@ from typing import Any
 
 import openai
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.settings import Settings
+from nightmesh.core.errors import MeshError, Reason
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh_inference.formats.hermes import Hermes
 from nightmesh_inference.reply import ReplyReader
 from nightmesh_inference.request import Conversation, Request, context_overflow
 from nightmesh_inference.schemas import Json
+from nightmesh_inference.settings import InferenceSettings
 
 ASSUMED_CONTEXT = 8192
 OVERFLOW = re.compile(r"context[ _](length|size|window)|maximum model length", re.IGNORECASE)
 
 
 class OpenAiEngine:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: InferenceSettings) -> None:
         self._settings = settings
         self._url = str(settings.upstream_url).rstrip("/")
         # A key is always given, or the client would send the user's OPENAI_API_KEY to this server.

@@ -16,12 +16,12 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, TopKLogitsWarper, TopPLogitsWarper
 
-from nightmesh.settings import Settings
 from nightmesh.v1.inference_pb2 import Sampling
 from nightmesh_inference.engines.local import Job, Step
 from nightmesh_inference.engines.lookahead import guess_after
 from nightmesh_inference.engines.packed_linear import fit_to_processor
 from nightmesh_inference.engines.prefix_cache import PrefixCache
+from nightmesh_inference.settings import InferenceSettings
 
 MAX_DEFAULT_CONTEXT = 8192
 # Between two chunks a cancelled request is noticed.
@@ -38,7 +38,7 @@ class Ticket:
 
 
 class TorchRuntime:
-    def __init__(self, folder: Path, tokenizer: Any, settings: Settings) -> None:
+    def __init__(self, folder: Path, tokenizer: Any, settings: InferenceSettings) -> None:
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         is_fitted = settings.dtype == "auto" and self._device == "cpu"
         self._model: Any = AutoModelForCausalLM.from_pretrained(

@@ -14,9 +14,9 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
 from vllm.v1.metrics.loggers import StatLoggerBase
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.settings import Settings
+from nightmesh.core.errors import MeshError, Reason
 from nightmesh_inference.engines.local import Job, Step
+from nightmesh_inference.settings import InferenceSettings
 
 # vLLM refuses to start when one sequence of a model's full length, often 262,144, outgrows its cache.
 MAX_DEFAULT_CONTEXT = 32768
@@ -40,7 +40,7 @@ class SchedulerGauges(StatLoggerBase):  # type: ignore[misc]
 
 
 class VllmRuntime:
-    def __init__(self, folder: Path, model_length: int, settings: Settings) -> None:
+    def __init__(self, folder: Path, model_length: int, settings: InferenceSettings) -> None:
         self.context_length = settings.context_length or min(model_length, MAX_DEFAULT_CONTEXT)
         arguments = AsyncEngineArgs(
             model=str(folder),

@@ -19,7 +19,7 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
-from nightmesh.fences import fenced
+from nightmesh.core.fences import fenced
 from nightmesh_inference.formats.base import CLOSE, OPEN, Call, FormatError, ToolFormat, literal
 from nightmesh_inference.formats.hermes import Hermes
 from nightmesh_inference.formats.values import choices_rule, is_string, json_value_rule, read_value

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from nightmesh.terms import is_chinese
+from nightmesh.core.terms import is_chinese
 from nightmesh.v1.memory_pb2 import Fact
 from nightmesh_memory.language.cues import CHANGING
 from nightmesh_memory.networks.labels import Intent

@@ -2,7 +2,7 @@
 
 import re
 
-from nightmesh.terms import folded
+from nightmesh.core.terms import folded
 from nightmesh.v1.memory_pb2 import Fact
 from nightmesh_memory.language.statements import without_lead_in
 

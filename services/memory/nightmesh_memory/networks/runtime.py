@@ -15,7 +15,7 @@ from filelock import FileLock
 from prometheus_client import Summary
 from tokenizers import Encoding, Tokenizer
 
-from nightmesh.hub import assets_folder, fetch_model
+from nightmesh.core.hub import assets_folder, fetch_model
 
 COMPILER_VERSION = 2
 BATCH_TOKENS = 512

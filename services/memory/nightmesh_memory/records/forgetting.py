@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from nightmesh.terms import folded, mentions, terms_of
+from nightmesh.core.terms import folded, mentions, terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.language.structure import USER, attribute_key, entity_key
 from nightmesh_memory.records import versions

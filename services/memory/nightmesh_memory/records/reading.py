@@ -2,8 +2,8 @@
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from nightmesh.errors import MeshError, Reason, require
-from nightmesh.serving.paging import page_of
+from nightmesh.core.errors import MeshError, Reason, require
+from nightmesh.server.paging import page_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.records.book import Book, Draft
 from nightmesh_memory.records.record import attribute_tag, is_hidden, version_order

@@ -5,7 +5,7 @@ import secrets
 import time
 from datetime import UTC, datetime, timedelta, timezone
 
-from nightmesh.terms import folded, is_chinese, terms_of
+from nightmesh.core.terms import folded, is_chinese, terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.language.dates import dates_in
 from nightmesh_memory.language.statements import with_subject

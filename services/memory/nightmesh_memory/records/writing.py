@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from nightmesh.errors import require
-from nightmesh.terms import folded, mentions, terms_of
+from nightmesh.core.errors import require
+from nightmesh.core.terms import folded, mentions, terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.language.statements import MEANS_LAST_MESSAGE, Statement, without_value
 from nightmesh_memory.language.structure import attribute_key, entity_key, fact_in

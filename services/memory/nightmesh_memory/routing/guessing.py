@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nightmesh.terms import folded, mentions, terms_of
+from nightmesh.core.terms import folded, mentions, terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
 from nightmesh_memory.language.cues import LAUGHING, SWEEPING

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from nightmesh.terms import is_chinese
+from nightmesh.core.terms import is_chinese
 from nightmesh.v1 import memory_pb2 as pb
 
 FIRST_PERSON = re.compile(r"\b(?:i|me|my|mine)\b|我", re.IGNORECASE)

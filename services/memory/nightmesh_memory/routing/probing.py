@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
-from nightmesh.terms import terms_of
+from nightmesh.core.terms import terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
 from nightmesh_memory.language.cues import CHANGING

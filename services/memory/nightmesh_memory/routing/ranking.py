@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nightmesh.terms import terms_of
+from nightmesh.core.terms import terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.index import COMMON_TERM, Index, Vector
 from nightmesh_memory.networks.judge import Likeness

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from nightmesh.core.wire import MAX_NAME_CHARACTERS
 from nightmesh.v1.memory_pb2 import Fact
-from nightmesh.wire import MAX_NAME_CHARACTERS
 from nightmesh_memory.config import Config
 from nightmesh_memory.language.cues import ERASING
 from nightmesh_memory.language.statements import (

@@ -5,12 +5,12 @@ from datetime import timedelta
 
 from prometheus_client import Counter
 
-from nightmesh.errors import require
-from nightmesh.plain import enum_word, enum_words
-from nightmesh.serving.background import to_completion
-from nightmesh.serving.telemetry import from_zero
-from nightmesh.terms import is_chinese
-from nightmesh.times import timestamp
+from nightmesh.core.errors import require
+from nightmesh.core.plain import enum_word, enum_words
+from nightmesh.core.terms import is_chinese
+from nightmesh.core.times import timestamp
+from nightmesh.server.background import to_completion
+from nightmesh.server.telemetry import from_zero
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory import checks
 from nightmesh_memory.config import Config

@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-from nightmesh.errors import MeshError, Reason, require
+from nightmesh.core.errors import MeshError, Reason, require
 from nightmesh_tools.excerpt import printable
 
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW

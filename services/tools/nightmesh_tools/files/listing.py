@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from nightmesh.errors import require
-from nightmesh.serving.paging import page_of
+from nightmesh.core.errors import require
+from nightmesh.server.paging import page_of
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh_tools.excerpt import printable
 from nightmesh_tools.files.boundary import explained, locate, open_file, open_folder, walk

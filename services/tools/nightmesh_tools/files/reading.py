@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from nightmesh.errors import MeshError, Reason, require
+from nightmesh.core.errors import MeshError, Reason, require
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh_tools.files.boundary import explained, locate, open_file
 

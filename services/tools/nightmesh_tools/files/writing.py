@@ -8,12 +8,12 @@ from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import PurePosixPath
 
-from nightmesh.errors import MeshError, Reason, require
+from nightmesh.core.errors import MeshError, Reason, require
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh_tools.excerpt import printable
 from nightmesh_tools.files.boundary import explained, locate, open_folder, open_in
 from nightmesh_tools.files.reading import open_text, shortened
-from nightmesh_tools.workspace import Workspace
+from nightmesh_tools.workspaces.workspace import Workspace
 
 MAX_EDIT_BYTES = 4 * 2**20
 

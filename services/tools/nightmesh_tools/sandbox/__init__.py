@@ -3,11 +3,11 @@
 import shutil
 import sys
 
-from nightmesh.errors import MeshError, Reason
-from nightmesh.settings import Settings
+from nightmesh.core.errors import MeshError, Reason
 from nightmesh_tools.sandbox.bubblewrap import Bubblewrap
 from nightmesh_tools.sandbox.runner import Runner
 from nightmesh_tools.sandbox.tier import Tier, Unconfined
+from nightmesh_tools.settings import ToolsSettings
 
 INSTALL_HINT = (
     "Install bubblewrap (`sudo apt install bubblewrap`), or use Linux 6.2 or later with libseccomp. "
@@ -15,7 +15,7 @@ INSTALL_HINT = (
 )
 
 
-async def choose_sandbox(settings: Settings) -> Runner:
+async def choose_sandbox(settings: ToolsSettings) -> Runner:
     problems = []
     for name in ("bubblewrap", "landlock") if settings.sandbox == "auto" else (settings.sandbox,):
         try:

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import psutil
 
-from nightmesh.errors import MeshError, Reason, require
-from nightmesh.settings import Settings
+from nightmesh.core.errors import MeshError, Reason, require
 from nightmesh.v1.tools_pb2 import CommandResult
 from nightmesh_tools.excerpt import Excerpt
-from nightmesh_tools.removal import remove_tree
 from nightmesh_tools.sandbox.tier import SYSTEM_PATHS, Grants, Launch, Tier
-from nightmesh_tools.workspace import Workspace
+from nightmesh_tools.settings import ToolsSettings
+from nightmesh_tools.workspaces.removal import remove_tree
+from nightmesh_tools.workspaces.workspace import Workspace
 
 SHELL = "/bin/bash" if Path("/bin/bash").exists() else "/bin/sh"
 DEFAULT_SECONDS, MAX_SECONDS = 120, 3600
@@ -27,7 +27,7 @@ MIB = 2**20
 
 
 class Runner:
-    def __init__(self, tier: Tier, settings: Settings) -> None:
+    def __init__(self, tier: Tier, settings: ToolsSettings) -> None:
         self.tier, self._settings = tier, settings
         self.scratch = settings.home / "scratch"
         self.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,0 +1,1 @@
+"""What clients and services share: errors, limits, settings, times and text."""

@@ -1,0 +1,1 @@
+"""Finding out whether a machine, a mesh and its model work: `doctor`, `selftest` and `eval`."""

@@ -1,0 +1,60 @@
+"""What a local mesh needs from this machine, and the command that supplies each thing that is missing."""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+import psutil
+
+from nightmesh.core.hub import find_model
+from nightmesh.local.launcher import INSTALL_LOCAL, missing_modules, models_of
+from nightmesh.local.settings import LocalSettings
+from nightmesh_inference.settings import CPU_MODEL, has_gpu
+
+GIB = 2**30
+CPU_MODEL_MEMORY_GIB = 7
+FREE_DISK_GIB = 5
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    ok: bool
+    detail: str
+    fix: str
+
+
+def examine(settings: LocalSettings) -> Iterator[Finding]:
+    missing = missing_modules()
+    yield Finding("packages", not missing, f"missing {', '.join(missing)}" if missing else "installed", INSTALL_LOCAL)
+    git = shutil.which("git")
+    yield Finding("git", git is not None, git or "not installed", "sudo apt install git")
+    yield _engine(settings)
+    if not missing:
+        yield _sandbox()
+        for name in models_of(settings):
+            found = find_model(name)
+            yield Finding(name, found is not None, str(found or "not downloaded"), "nightmesh up")
+    memory = psutil.virtual_memory().total / GIB
+    enough = settings.model != CPU_MODEL or memory >= CPU_MODEL_MEMORY_GIB
+    yield Finding("memory", enough, f"{memory:.0f} GiB", "export NIGHTMESH_MODEL=HuggingFaceTB/SmolLM2-360M-Instruct")
+    free = shutil.disk_usage(next(path for path in (settings.home, *settings.home.parents) if path.exists())).free / GIB
+    yield Finding("disk", free >= FREE_DISK_GIB, f"{free:.0f} GiB free", "export NIGHTMESH_HOME=/a/larger/disk")
+
+
+def _engine(settings: LocalSettings) -> Finding:
+    wants_vllm = settings.engine == "vllm" or (has_gpu() and "engine" not in settings.model_fields_set)
+    ok = not wants_vllm or find_spec("vllm") is not None
+    detail = f"{settings.engine}, {'with a' if has_gpu() else 'no'} GPU" + ("" if ok else "; vLLM is not installed")
+    return Finding("engine", ok, detail, "pip install '.[vllm]'")
+
+
+def _sandbox() -> Finding:
+    """The tools service's own probe, so that the two cannot differ."""
+    probe = subprocess.run([sys.executable, "-P", "-m", "nightmesh_tools.sandbox"], capture_output=True, text=True)
+    return Finding(
+        "sandbox", probe.returncode == 0, (probe.stdout + probe.stderr).strip(), "sudo apt install bubblewrap"
+    )

@@ -1,0 +1,1 @@
+"""Tokens, certificates and the folder that keeps their keys."""

@@ -1,0 +1,1 @@
+"""Workspaces: which are open, what may be done in each, and the calls on a managed one."""

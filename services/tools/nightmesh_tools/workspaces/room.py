@@ -1,0 +1,28 @@
+"""Telling a full disk from other failures. It passes, so a run waits it out and does not fail its items."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from nightmesh.core.errors import MeshError, Reason
+
+LEAST_FREE_BYTES = 4 * 2**20
+
+
+def is_full(folder: Path) -> bool:
+    return shutil.disk_usage(folder).free < LEAST_FREE_BYTES
+
+
+def full_disk(folder: Path) -> MeshError:
+    return MeshError(Reason.UNAVAILABLE, f"The disk that holds {folder} is full.", "Free some space, then call again.")
+
+
+@contextmanager
+def blaming_a_full_disk(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, MeshError) as error:
+        if (isinstance(error, OSError) or error.reason is Reason.GIT_FAILED) and is_full(folder):
+            raise full_disk(folder) from error
+        raise
