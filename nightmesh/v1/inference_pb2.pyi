@@ -300,6 +300,54 @@ class Sampling(_message.Message):
 Global___Sampling: _TypeAlias = Sampling  # noqa: Y015
 
 @_typing.final
+class ResponseFormat(_message.Message):
+    """The shape that a reply in text must have."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Type:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _TypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[ResponseFormat._Type.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        TYPE_UNSPECIFIED: ResponseFormat._Type.ValueType  # 0
+        """Read as TYPE_TEXT."""
+        TYPE_TEXT: ResponseFormat._Type.ValueType  # 1
+        TYPE_JSON_OBJECT: ResponseFormat._Type.ValueType  # 2
+        """Any JSON object."""
+        TYPE_JSON_SCHEMA: ResponseFormat._Type.ValueType  # 3
+        """JSON that is valid against `schema_json`."""
+
+    class Type(_Type, metaclass=_TypeEnumTypeWrapper): ...
+    TYPE_UNSPECIFIED: ResponseFormat.Type.ValueType  # 0
+    """Read as TYPE_TEXT."""
+    TYPE_TEXT: ResponseFormat.Type.ValueType  # 1
+    TYPE_JSON_OBJECT: ResponseFormat.Type.ValueType  # 2
+    """Any JSON object."""
+    TYPE_JSON_SCHEMA: ResponseFormat.Type.ValueType  # 3
+    """JSON that is valid against `schema_json`."""
+
+    TYPE_FIELD_NUMBER: _builtins.int
+    SCHEMA_JSON_FIELD_NUMBER: _builtins.int
+    type: Global___ResponseFormat.Type.ValueType
+    schema_json: _builtins.str
+    """A JSON Schema. Only with TYPE_JSON_SCHEMA."""
+    def __init__(
+        self,
+        *,
+        type: Global___ResponseFormat.Type.ValueType = ...,
+        schema_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["schema_json", b"schema_json", "type", b"type"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResponseFormat: _TypeAlias = ResponseFormat  # noqa: Y015
+
+@_typing.final
 class GenerateRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -308,7 +356,14 @@ class GenerateRequest(_message.Message):
     TOOL_CHOICE_FIELD_NUMBER: _builtins.int
     SAMPLING_FIELD_NUMBER: _builtins.int
     PRIORITY_FIELD_NUMBER: _builtins.int
+    REPLY_PREFIX_FIELD_NUMBER: _builtins.int
+    RESPONSE_FORMAT_FIELD_NUMBER: _builtins.int
     priority: Global___Priority.ValueType
+    reply_prefix: _builtins.str
+    """Text that the reply begins with. The model continues it, and both the stream and the
+    completion's content include it. An upstream server that cannot continue a reply ignores it.
+    Not with MODE_REQUIRED or a JSON `response_format`.
+    """
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___Message]: ...
     @_builtins.property
@@ -317,6 +372,12 @@ class GenerateRequest(_message.Message):
     def tool_choice(self) -> Global___ToolChoice: ...
     @_builtins.property
     def sampling(self) -> Global___Sampling: ...
+    @_builtins.property
+    def response_format(self) -> Global___ResponseFormat:
+        """Local engines enforce it with a grammar, and an upstream server is sent it. Where tools may be
+        called, the reply is either calls or this JSON.
+        """
+
     def __init__(
         self,
         *,
@@ -325,10 +386,12 @@ class GenerateRequest(_message.Message):
         tool_choice: Global___ToolChoice | None = ...,
         sampling: Global___Sampling | None = ...,
         priority: Global___Priority.ValueType = ...,
+        reply_prefix: _builtins.str = ...,
+        response_format: Global___ResponseFormat | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["sampling", b"sampling", "tool_choice", b"tool_choice"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["response_format", b"response_format", "sampling", b"sampling", "tool_choice", b"tool_choice"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["messages", b"messages", "priority", b"priority", "sampling", b"sampling", "tool_choice", b"tool_choice", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["messages", b"messages", "priority", b"priority", "reply_prefix", b"reply_prefix", "response_format", b"response_format", "sampling", b"sampling", "tool_choice", b"tool_choice", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -545,6 +608,7 @@ class GetModelResponse(_message.Message):
     CONTEXT_LENGTH_FIELD_NUMBER: _builtins.int
     TOOL_FORMAT_FIELD_NUMBER: _builtins.int
     ACTIVE_REQUESTS_FIELD_NUMBER: _builtins.int
+    PARAMETER_COUNT_FIELD_NUMBER: _builtins.int
     engine: _builtins.str
     """`vllm`, `torch`, `openai` or `none`."""
     model: _builtins.str
@@ -553,6 +617,8 @@ class GetModelResponse(_message.Message):
     """`hermes`, `xml` or `plain`; empty when an upstream server formats the calls."""
     active_requests: _builtins.int
     """Generations running or waiting now."""
+    parameter_count: _builtins.int
+    """How many weights the model has; 0 when that is unknown."""
     def __init__(
         self,
         *,
@@ -561,10 +627,11 @@ class GetModelResponse(_message.Message):
         context_length: _builtins.int = ...,
         tool_format: _builtins.str = ...,
         active_requests: _builtins.int = ...,
+        parameter_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_requests", b"active_requests", "context_length", b"context_length", "engine", b"engine", "model", b"model", "tool_format", b"tool_format"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_requests", b"active_requests", "context_length", b"context_length", "engine", b"engine", "model", b"model", "parameter_count", b"parameter_count", "tool_format", b"tool_format"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
