@@ -69,7 +69,7 @@ def settings_class(service: Service) -> type[Any]:
 
 def known_variables() -> set[str]:
     """The processes of a mesh may share one environment, so a name that any of them reads is no mistake."""
-    owners = [ClientSettings, *map(settings_class, SERVICES)]
+    owners: list[type[BaseSettings]] = [ClientSettings, *map(settings_class, SERVICES)]
     return {variable(field) for owner in owners for field in owner.model_fields}
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Self
 
 import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from nightmesh.testing.waiting import eventually, free_port
 
@@ -19,7 +21,7 @@ class RedisServer:
         self._options = options
         self.url = f"redis://127.0.0.1:{self.port}"
         self._process: subprocess.Popen[bytes] | None = None
-        self.client = redis.Redis(port=self.port, host="127.0.0.1", retry=None)
+        self.client = redis.Redis(port=self.port, host="127.0.0.1", retry=Retry(NoBackoff(), 0))
 
     def start(self) -> None:
         options = ["--bind", "127.0.0.1", "--port", str(self.port), "--appendonly", "yes", "--save", "", *self._options]
