@@ -19,7 +19,8 @@ MAX_EDIT_BYTES = 4 * 2**20
 
 
 def write_file(workspace: Workspace, request: pb.WriteFileRequest) -> pb.WriteFileResponse:
-    path = _writable_path(workspace, request.path)
+    path = locate(workspace.root, request.path)
+    workspace.check_writable(path, request.content.encode())
     with explained(workspace.root, path), open_folder(workspace.root, path.parent, create=True) as folder:
         start = b""
         with suppress(FileNotFoundError), open_in(folder, path.name) as existing:
@@ -46,8 +47,10 @@ def edit_file(workspace: Workspace, request: pb.EditFileRequest) -> pb.EditFileR
         old, new = _with_crlf(old), _with_crlf(new)
     if (count := text.count(old)) != 1:
         raise _mismatch(request.path, text, old, count)
+    edited = text.replace(old, new).encode(errors="surrogateescape")
+    workspace.check_writable(path, edited)
     with explained(workspace.root, path), open_folder(workspace.root, path.parent) as folder:
-        _replace(folder, path.name, text.replace(old, new).encode(errors="surrogateescape"))
+        _replace(folder, path.name, edited)
     return pb.EditFileResponse(path=printable(str(path)), line=text.count("\n", 0, text.index(old)) + 1)
 
 

@@ -28,6 +28,15 @@ TRANSPORT_VARIABLES = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_CONFIG_GLOBAL")
 
 
 @dataclass(frozen=True)
+class Change:
+    path: str
+    status: str  # git's letter: A, D, M or T
+    mode: str  # the new one; zeros once the file is gone
+    old_id: str
+    new_id: str
+
+
+@dataclass(frozen=True)
 class Git:
     directory: Path
     tree: Path
@@ -52,6 +61,18 @@ class Git:
             said = " ".join(result.stderr.decode(errors="replace").split())
             raise MeshError(Reason.GIT_FAILED, f"git {arguments[0]} failed: {said}", "")
         return os.fsdecode(result.stdout).removesuffix("\n")
+
+    def changes(self, *sides: str) -> list[Change]:
+        """What differs between two trees, or with `--cached`, between a tree and the index."""
+        fields = self.paths("diff", "--raw", "--no-abbrev", "--no-renames", *sides, "--")
+        changes = []
+        for header, path in zip(fields[::2], fields[1::2], strict=True):
+            _, mode, old_id, new_id, status = header.split()
+            changes.append(Change(path, status, mode, old_id, new_id))
+        return changes
+
+    def blob(self, object_id: str) -> bytes:
+        return os.fsencode(self("cat-file", "blob", object_id))
 
     def paths(self, command: str, *arguments: str) -> list[str]:
         return self(command, "-z", *arguments).split("\0")[:-1]

@@ -2,7 +2,9 @@
 
 import os
 import shutil
+from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from pathlib import PurePosixPath
 
 from pydantic import BaseModel
@@ -12,11 +14,14 @@ from nightmesh.core.files import save_atomically
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh_tools.excerpt import printable
 from nightmesh_tools.git.branch import OBJECT_ID
-from nightmesh_tools.git.git import Git
+from nightmesh_tools.git.git import Change, Git
+from nightmesh_tools.workspaces.protection import is_test_path
 from nightmesh_tools.workspaces.removal import sweep
 from nightmesh_tools.workspaces.workspace import Workspace
 
 SHOWN_REFUSALS = 100
+SHOWN_CHANGES = 1000
+LINK_MODE = "120000"
 
 
 class SetUp(BaseModel):
@@ -60,16 +65,38 @@ class Worktree:
         self._git.stage(
             path for path in self._git.paths("ls-files", "--others", "--exclude-standard") if path not in made
         )
-        if refused := self._denied_changes("--cached", "HEAD"):
+        changes = self._git.changes("--cached", "HEAD")
+        if refused := self._forbidden(changes):
             self._git("reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul", given="\0".join(refused))
+            changes = self._git.changes("--cached", "HEAD")
         snapshot = self._git("write-tree")
         diff = self._git.excerpt("diff", "--no-ext-diff", "--no-textconv", "--no-color", "HEAD", snapshot, "--")
-        return pb.SnapshotResponse(snapshot=snapshot, diff=diff, refused_paths=map(printable, refused[:SHOWN_REFUSALS]))
+        added = [change.path for change in changes if change.status == "A"]
+        return pb.SnapshotResponse(
+            snapshot=snapshot,
+            diff=diff,
+            refused_paths=[printable(path) for path in refused[:SHOWN_REFUSALS]],
+            changed_paths=[printable(change.path) for change in changes[:SHOWN_CHANGES]],
+            added_tests=[printable(path) for path in added if is_test_path(path)],
+        )
+
+    def part_of(self, snapshot: str, *, only: Collection[str], omit: Collection[str]) -> str:
+        """A tree with `only` these changes of the snapshot, if any are named, and without the files in `omit`."""
+        git = self._git.with_index(self._workspace.state / "part-index")
+        git("read-tree", "HEAD" if only else snapshot)
+        if only:
+            taken = [change for change in git.changes("HEAD", snapshot) if printable(change.path) in only]
+            entries = "".join(f"{change.mode} {change.new_id}\t{change.path}\0" for change in taken)
+            git("update-index", "-z", "--index-info", given=entries)
+        if omit:
+            omitted = "".join(f"{path}\0" for path in git.paths("ls-files") if printable(path) in omit)
+            git("update-index", "--force-remove", "-z", "--stdin", given=omitted)
+        return git("write-tree")
 
     def check_snapshot(self, snapshot: str) -> None:
         known = OBJECT_ID.fullmatch(snapshot) and self._git.resolve(f"{snapshot}^{{tree}}") == snapshot
         require(known, f"There is no snapshot {snapshot!r}.", "Call Snapshot.")
-        if denied := self._denied_changes("HEAD", snapshot):
+        if denied := self._forbidden(self._git.changes("HEAD", snapshot)):
             raise MeshError(Reason.WRITE_DENIED, printable(f"It changes {denied[0]}."), "Call Snapshot again.")
 
     def restore(self, snapshot: str = "HEAD") -> None:
@@ -88,9 +115,17 @@ class Worktree:
         if snapshot == "HEAD":
             shutil.copy2(self._workspace.state / "index", self._workspace.git_dir / "index")
 
-    def _denied_changes(self, *sides: str) -> list[str]:
-        changed = self._git.paths("diff", "--name-only", "--no-renames", *sides, "--")
-        return [path for path in changed if self._workspace.denied.match_file(path)]
+    def _forbidden(self, changes: list[Change]) -> list[str]:
+        protection = self._workspace.protection()
+        removed = {change.old_id for change in changes if change.status == "D" and protection.protects(change.path)}
+
+        def is_forbidden(change: Change) -> bool:
+            # A link can lead anywhere, and a protected file under a new name is not a new test.
+            if protection.protects(change.path) and (change.mode == LINK_MODE or change.new_id in removed):
+                return True
+            return bool(protection.refusal(change.path, partial(self._git.blob, change.new_id)))
+
+        return [change.path for change in changes if is_forbidden(change)]
 
     def _sweep_repositories(self) -> set[str]:
         """Every path, once nested repositories are gone: git would look inside one, and obey its settings."""

@@ -1,6 +1,7 @@
 """The calls on a managed workspace, each a few steps on its branch and its files."""
 
 import uuid
+from functools import partial
 
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.server.background import to_completion
@@ -57,10 +58,19 @@ async def run_check(runner: Runner, workspace: Workspace, request: pb.RunCheckRe
     worktree = Worktree(workspace)
     if request.snapshot:
         await to_completion(worktree.check_snapshot, request.snapshot)
-    await to_completion(worktree.restore, request.snapshot or "HEAD")
-    result = await runner.run(workspace, request.command, request.timeout_seconds)
+    whole = request.snapshot or "HEAD"
+    tree = whole
+    if request.only_paths or request.omit_paths:
+        only, omit = set(request.only_paths), set(request.omit_paths)
+        tree = await to_completion(partial(worktree.part_of, whole, only=only, omit=omit))
+    try:
+        await to_completion(worktree.restore, tree)
+        result = await runner.run(workspace, request.command, request.timeout_seconds)
+    finally:
+        if tree != whole:  # the attempt may go on, and must find all of its work
+            await to_completion(worktree.restore, whole)
     if result.exit_code and is_full(workspace.state):
-        await to_completion(worktree.restore, request.snapshot or "HEAD")
+        await to_completion(worktree.restore, whole)
         if is_full(workspace.state):
             raise full_disk(workspace.state)
     return pb.RunCheckResponse(result=result)

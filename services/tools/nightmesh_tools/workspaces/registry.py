@@ -76,10 +76,14 @@ class Workspaces:
     def _record_for(self, request: pb.OpenWorkspaceRequest) -> pb.Workspace:
         require(request.WhichOneof("kind"), "The kind of workspace is missing.", "Set `managed` or `in_place`.")
         record = pb.Workspace(policy=request.policy, fencing_token=request.fencing_token)
-        try:
-            GitIgnoreSpec.from_lines(request.policy.deny_write)
-        except ValueError as error:
-            raise MeshError(Reason.BAD_REQUEST, f"`deny_write`: {error}.", "Use .gitignore's syntax.") from None
+        for field in ("deny_write", "protect"):
+            patterns = getattr(request.policy, field)
+            needs_git = patterns and request.HasField("in_place")
+            require(not needs_git, f"`{field}` needs a rollback.", "Open a `managed` workspace.")
+            try:
+                GitIgnoreSpec.from_lines(patterns)
+            except ValueError as error:
+                raise MeshError(Reason.BAD_REQUEST, f"`{field}`: {error}.", "Use .gitignore's syntax.") from None
         if request.HasField("managed"):
             name, source = request.managed.name, request.managed.source
             require(re.fullmatch(RUN_NAME, name), f"{name!r} cannot name a branch.", "Use letters, digits, - and _.")
@@ -90,7 +94,6 @@ class Workspaces:
         elif request.HasField("empty"):
             record = pb.Workspace(id="empty", empty=request.empty)
         else:
-            require(not request.policy.deny_write, "`deny_write` needs a rollback.", "Open a `managed` workspace.")
             record.in_place.path = str(self._in_place_folder(request.in_place.path))
             record.in_place.writable = request.in_place.writable
             record.id = opaque(record.in_place.path, str(request.in_place.writable), str(request.policy.network))

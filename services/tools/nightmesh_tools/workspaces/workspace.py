@@ -1,13 +1,13 @@
 """One workspace: where its files are, and what may be done to them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path, PurePosixPath
-
-from pathspec import GitIgnoreSpec
 
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.v1 import tools_pb2 as pb
+from nightmesh_tools.excerpt import printable
+from nightmesh_tools.git.git import Git
+from nightmesh_tools.workspaces.protection import Protection
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,17 @@ class Workspace:
     def writable(self) -> bool:
         return self.managed or self.record.in_place.writable
 
-    @cached_property
-    def denied(self) -> GitIgnoreSpec:
-        return GitIgnoreSpec.from_lines(self.record.policy.deny_write)
+    def protection(self) -> Protection:
+        """The policy as it applies to the present last commit."""
+        git = Git(self.git_dir, self.root)
+        return Protection(self.record.policy, lambda: git.paths("ls-tree", "-r", "--name-only", "HEAD"))
 
-    def check_writable(self, path: PurePosixPath) -> None:
+    def check_writable(self, path: PurePosixPath, content: bytes = b"") -> None:
         if not self.writable:
             raise MeshError(Reason.WRITE_DENIED, "This workspace is read-only.", "The user can allow writes: --write.")
-        if ".git" in map(str.lower, path.parts) or self.denied.match_file(path):
-            raise MeshError(Reason.WRITE_DENIED, f"{path} is protected.", "Leave it as it is, and change other files.")
+        in_git = ".git" in map(str.lower, path.parts)
+        if refusal := "is protected" if in_git else self.protection().refusal(str(path), lambda: content):
+            hint = "Leave it as it is, and change other files."
+            if self.protection().protects(str(path)):
+                hint += " A new test goes in a new file, named like the tests that are there."
+            raise MeshError(Reason.WRITE_DENIED, printable(f"{path} {refusal}."), hint)
