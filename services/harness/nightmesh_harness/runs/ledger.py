@@ -34,6 +34,11 @@ class Ledger:
         self._lock = asyncio.Lock()
 
     @property
+    def scope(self) -> str:
+        """The user in whose names the run is. Empty for the operator's runs, and for those of format 1."""
+        return self.state.task.owner if "@" in self.space else ""
+
+    @property
     def wall(self) -> timedelta:
         ticking = self._clock_zero is not None
         return timedelta(seconds=time.monotonic() - (self._clock_zero or 0) if ticking else self.clock.wall_seconds)
