@@ -19,11 +19,11 @@ from nightmesh.storage import open_store
 from nightmesh.testing.local_mesh import local_mesh
 from nightmesh.v1.memory_pb2 import Origin
 from nightmesh_memory.language.structure import fact_in
-from nightmesh_memory.library import space_of
-from nightmesh_memory.networks.encoder import Encoder
-from nightmesh_memory.records.record import new_record, now
+from nightmesh_memory.models.encoder import Encoder
+from nightmesh_memory.retrieval.cache import space_of
+from nightmesh_memory.retrieval.user_memory import RECORD, VECTOR
 from nightmesh_memory.settings import MemorySettings
-from nightmesh_memory.shelf import RECORD, VECTOR
+from nightmesh_memory.store.record import new_record, now
 
 SMALL, LARGE, QUESTIONS = 10_000, 100_000, 100
 ATTRIBUTES = ["desk", "editor", "car", "dentist", "badge", "city", "laptop", "gym", "bank", "manager"]

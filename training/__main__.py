@@ -1,6 +1,6 @@
 from safetensors.torch import save_file
 
-from nightmesh_memory.networks.judge import WEIGHTS
+from nightmesh_memory.models.judge import WEIGHTS
 from training.averaging import averaged
 from training.calibrate import calibrate
 from training.fit import fit

@@ -8,15 +8,15 @@ import numpy as np
 import torch
 
 from nightmesh.v1.memory_pb2 import Origin
-from nightmesh_memory.networks.encoder import Encoder
-from nightmesh_memory.networks.judge import CALIBRATION, Judge
-from nightmesh_memory.networks.labels import Relation
-from nightmesh_memory.records.record import index_terms, new_record
-from nightmesh_memory.routing.guessing import FORGET_CANDIDATES, REPLACE_CANDIDATES
-from nightmesh_memory.routing.probing import FIRST_LOOK
-from nightmesh_memory.routing.ranking import Query, Ranking
+from nightmesh_memory.models.encoder import Encoder
+from nightmesh_memory.models.judge import CALIBRATION, Judge
+from nightmesh_memory.models.labels import Relation
+from nightmesh_memory.retrieval.ranking import Query, Ranking
+from nightmesh_memory.retrieval.user_memory import UserMemory
+from nightmesh_memory.router.guessing import FORGET_CANDIDATES, REPLACE_CANDIDATES
+from nightmesh_memory.router.probing import FIRST_LOOK
 from nightmesh_memory.settings import MemorySettings
-from nightmesh_memory.shelf import Shelf
+from nightmesh_memory.store.record import index_terms, new_record
 from training.cards import LANGUAGES, Card, filled, read_cards
 
 # Of each language. A store holds a few cards, so that many of its candidates are unrelated, as in a young one.
@@ -50,9 +50,9 @@ def calibrate() -> None:
     for language in LANGUAGES * STORES:
         cards = [card for card in read_cards(validation=True) if card.language == language and card.lines["say"]]
         stored, cases = zip(*(_draw(card, random) for card in random.sample(cards, CARDS_IN_A_STORE)), strict=True)
-        shelf = _shelf([text for texts in stored for text in texts], encoder)
+        memory = _memory([text for texts in stored for text in texts], encoder)
         for relation, text, wanted in (case for each in cases for case in each):
-            ranking = Ranking(shelf.book, shelf.index, Query(text, encoder.vectors([text])[0]))
+            ranking = Ranking(memory.records, memory.index, Query(text, encoder.vectors([text])[0]))
             found = [each.record for each in ranking.best(CANDIDATES[relation])]
             likeness = list(map(ranking.likeness, found))
             chances = judge.weigh(relation, [(text, each.text) for each in found], likeness)[:, relation]
@@ -79,13 +79,13 @@ def _draw(card: Card, random: Random) -> tuple[list[str], list[Case]]:
     return [said, *(statement for statement, _ in stored)], cases
 
 
-def _shelf(texts: list[str], encoder: Encoder) -> Shelf:
-    shelf = Shelf(encoder.digest, encoder.dimensions)
+def _memory(texts: list[str], encoder: Encoder) -> UserMemory:
+    memory = UserMemory(encoder.digest, encoder.dimensions)
     for text, vector in zip(texts, encoder.vectors(texts), strict=True):
-        shelf.book.put(record := new_record(text, None, Origin()))
-        shelf.index.put(record.id, index_terms(record))
-        shelf.set_vector(record.id, vector)
-    return shelf
+        memory.records.put(record := new_record(text, None, Origin()))
+        memory.index.put(record.id, index_terms(record))
+        memory.set_vector(record.id, vector)
+    return memory
 
 
 def _logistic(relation: Relation, rows: torch.Tensor) -> list[float]:

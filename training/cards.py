@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from nightmesh_memory.networks.labels import Part
+from nightmesh_memory.models.labels import Part
 
 DATA = Path(__file__).parent / "data"
 LANGUAGES = ("en", "zh")

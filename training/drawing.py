@@ -6,7 +6,7 @@ from itertools import pairwise, permutations
 from random import Random
 
 from nightmesh_memory.language.statements import CLAUSE_BREAK, with_subject, without_value
-from nightmesh_memory.networks.labels import Intent
+from nightmesh_memory.models.labels import Intent
 from training.cards import Card, Line, filled
 from training.example import FORGETS, REPLACES, Example, Maker
 

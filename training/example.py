@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import TypeVar
 
-from nightmesh_memory.networks.labels import PREFIXES, Intent, Relation
+from nightmesh_memory.models.labels import PREFIXES, Intent, Relation
 from training.cards import Line, frames_of
 
 Item = TypeVar("Item")

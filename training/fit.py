@@ -18,9 +18,9 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from nightmesh.core.hub import fetch_model
-from nightmesh_memory.networks.encoder import Encoder
-from nightmesh_memory.networks.labels import Part, Relation
-from nightmesh_memory.networks.modules import JudgeModule
+from nightmesh_memory.models.encoder import Encoder
+from nightmesh_memory.models.labels import Part, Relation
+from nightmesh_memory.models.modules import JudgeModule
 from nightmesh_memory.settings import MemorySettings
 from training.averaging import Changes
 from training.cards import LANGUAGES, Card, filled, read_cards

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from random import Random
 
-from nightmesh_memory.networks.labels import Intent
+from nightmesh_memory.models.labels import Intent
 from training.cards import DATA, cards_in, choices
 from training.example import FORGETS, REPLACES, Example, Maker
 

@@ -33,7 +33,7 @@ class _RecordStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RecordSta
     RECORD_STATE_SUPERSEDED: _RecordState.ValueType  # 2
     """A newer value replaced it."""
     RECORD_STATE_RETRACTED: _RecordState.ValueType  # 3
-    """It was withdrawn, or, if it has an `erase_at`, hidden."""
+    """It was withdrawn, or, if it has a `hiding`, hidden."""
     RECORD_STATE_QUARANTINED: _RecordState.ValueType  # 4
     """It is doubtful, and waits for approval."""
     RECORD_STATE_ERASED: _RecordState.ValueType  # 5
@@ -47,12 +47,43 @@ RECORD_STATE_ACTIVE: RecordState.ValueType  # 1
 RECORD_STATE_SUPERSEDED: RecordState.ValueType  # 2
 """A newer value replaced it."""
 RECORD_STATE_RETRACTED: RecordState.ValueType  # 3
-"""It was withdrawn, or, if it has an `erase_at`, hidden."""
+"""It was withdrawn, or, if it has a `hiding`, hidden."""
 RECORD_STATE_QUARANTINED: RecordState.ValueType  # 4
 """It is doubtful, and waits for approval."""
 RECORD_STATE_ERASED: RecordState.ValueType  # 5
 """Only in the change feed."""
 Global___RecordState: _TypeAlias = RecordState  # noqa: Y015
+
+class _RecordKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RecordKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RecordKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RECORD_KIND_UNSPECIFIED: _RecordKind.ValueType  # 0
+    """A fact."""
+    RECORD_KIND_PREFERENCE: _RecordKind.ValueType  # 1
+    """A liking, habit or need that bears on some requests, such as "I'm vegetarian"."""
+    RECORD_KIND_INSTRUCTION: _RecordKind.ValueType  # 2
+    """How every reply should be, such as "Answer briefly"."""
+    RECORD_KIND_REMARK: _RecordKind.ValueType  # 3
+    """It was not taken for a fact. Search finds it, and Probe never returns it."""
+    RECORD_KIND_QUOTED: _RecordKind.ValueType  # 4
+    """Text that the user pasted or quoted. It is no fact about them, and replaces nothing."""
+
+class RecordKind(_RecordKind, metaclass=_RecordKindEnumTypeWrapper): ...
+
+RECORD_KIND_UNSPECIFIED: RecordKind.ValueType  # 0
+"""A fact."""
+RECORD_KIND_PREFERENCE: RecordKind.ValueType  # 1
+"""A liking, habit or need that bears on some requests, such as "I'm vegetarian"."""
+RECORD_KIND_INSTRUCTION: RecordKind.ValueType  # 2
+"""How every reply should be, such as "Answer briefly"."""
+RECORD_KIND_REMARK: RecordKind.ValueType  # 3
+"""It was not taken for a fact. Search finds it, and Probe never returns it."""
+RECORD_KIND_QUOTED: RecordKind.ValueType  # 4
+"""Text that the user pasted or quoted. It is no fact about them, and replaces nothing."""
+Global___RecordKind: _TypeAlias = RecordKind  # noqa: Y015
 
 class _StopReason:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -135,6 +166,30 @@ class Record(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class Hiding(_message.Message):
+        """A request to forget that has hidden the record and not yet erased it."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        REQUEST_FIELD_NUMBER: _builtins.int
+        WAS_RETRACTED_FIELD_NUMBER: _builtins.int
+        request: _builtins.str
+        """Shared by the records that one request hid."""
+        was_retracted: _builtins.bool
+        """The record had been retracted before."""
+        def __init__(
+            self,
+            *,
+            request: _builtins.str = ...,
+            was_retracted: _builtins.bool = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["request", b"request", "was_retracted", b"was_retracted"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
@@ -153,6 +208,10 @@ class Record(_message.Message):
     GUESSED_FIELD_NUMBER: _builtins.int
     REPLIES_TO_FIELD_NUMBER: _builtins.int
     CUE_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    MAY_REPLACE_FIELD_NUMBER: _builtins.int
+    HIDING_FIELD_NUMBER: _builtins.int
+    WAS_QUARANTINED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     state: Global___RecordState.ValueType
     text: _builtins.str
@@ -166,13 +225,18 @@ class Record(_message.Message):
     follows: _builtins.str
     """The statement that this one's "he" or "it" points back to. They are forgotten together."""
     about: _builtins.str
-    """What a correction such as "make that Thursday" is about: the statement that it replaced, less its value."""
+    """What "make that Thursday" or "She has two kids" is about, where its own words don't say."""
     guessed: _builtins.bool
-    """The router guessed that it replaces other records. Approve on one of those undoes the guess."""
+    """Only in format 1: it superseded other records on a guess. It is read as `may_replace`."""
     replies_to: _builtins.str
     """The `message` of another speaker that came just before it."""
     cue: _builtins.str
-    """What that message asked. It helps to find the record, and is never evidence."""
+    """What that message asked, or the words that introduced a quotation. It helps to find the record,
+    and is never evidence.
+    """
+    kind: Global___RecordKind.ValueType
+    was_quarantined: _builtins.bool
+    """It was waiting for approval when it was retracted or hidden."""
     @_builtins.property
     def fact(self) -> Global___Fact:
         """Set only where the structure is clear."""
@@ -190,9 +254,19 @@ class Record(_message.Message):
     @_builtins.property
     def retracted_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
-    def erase_at(self) -> _timestamp_pb2.Timestamp: ...
+    def erase_at(self) -> _timestamp_pb2.Timestamp:
+        """When a hidden record is erased. Unset if it was hidden on a guess, and waits for confirmation."""
+
     @_builtins.property
     def dates(self) -> _containers.RepeatedCompositeFieldContainer[Global___Record.Date]: ...
+    @_builtins.property
+    def may_replace(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of records that it seems to replace. They stay active, and Probe leaves one out only
+        for a question that this record answers too.
+        """
+
+    @_builtins.property
+    def hiding(self) -> Global___Record.Hiding: ...
     def __init__(
         self,
         *,
@@ -214,10 +288,14 @@ class Record(_message.Message):
         guessed: _builtins.bool = ...,
         replies_to: _builtins.str = ...,
         cue: _builtins.str = ...,
+        kind: Global___RecordKind.ValueType = ...,
+        may_replace: _abc.Iterable[_builtins.str] | None = ...,
+        hiding: Global___Record.Hiding | None = ...,
+        was_quarantined: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["confirmed_at", b"confirmed_at", "erase_at", b"erase_at", "fact", b"fact", "origin", b"origin", "retracted_at", b"retracted_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["confirmed_at", b"confirmed_at", "erase_at", b"erase_at", "fact", b"fact", "hiding", b"hiding", "origin", b"origin", "retracted_at", b"retracted_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["about", b"about", "aliases", b"aliases", "chain", b"chain", "confirmed_at", b"confirmed_at", "cue", b"cue", "dates", b"dates", "erase_at", b"erase_at", "fact", b"fact", "follows", b"follows", "guessed", b"guessed", "id", b"id", "message", b"message", "origin", b"origin", "replies_to", b"replies_to", "retracted_at", b"retracted_at", "state", b"state", "superseded_by", b"superseded_by", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["about", b"about", "aliases", b"aliases", "chain", b"chain", "confirmed_at", b"confirmed_at", "cue", b"cue", "dates", b"dates", "erase_at", b"erase_at", "fact", b"fact", "follows", b"follows", "guessed", b"guessed", "hiding", b"hiding", "id", b"id", "kind", b"kind", "may_replace", b"may_replace", "message", b"message", "origin", b"origin", "replies_to", b"replies_to", "retracted_at", b"retracted_at", "state", b"state", "superseded_by", b"superseded_by", "text", b"text", "was_quarantined", b"was_quarantined"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -343,6 +421,9 @@ class Effects(_message.Message):
     ERASED_FIELD_NUMBER: _builtins.int
     BECAME_WRITE_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    LINKED_FIELD_NUMBER: _builtins.int
+    REMARKS_FIELD_NUMBER: _builtins.int
+    RESTORED_FIELD_NUMBER: _builtins.int
     became_write: _builtins.bool
     """A correction found nothing active to correct, and was stored as a new fact."""
     revision: _builtins.int
@@ -363,6 +444,18 @@ class Effects(_message.Message):
     def hidden(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def erased(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def linked(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Older records that a written one seems to replace. They stay active."""
+
+    @_builtins.property
+    def remarks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """New records of the kinds REMARK and QUOTED. They are not in `written`."""
+
+    @_builtins.property
+    def restored(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those of `written` that were only brought back. Undo does not erase them."""
+
     def __init__(
         self,
         *,
@@ -375,10 +468,13 @@ class Effects(_message.Message):
         erased: _abc.Iterable[_builtins.str] | None = ...,
         became_write: _builtins.bool = ...,
         revision: _builtins.int = ...,
+        linked: _abc.Iterable[_builtins.str] | None = ...,
+        remarks: _abc.Iterable[_builtins.str] | None = ...,
+        restored: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["became_write", b"became_write", "erased", b"erased", "hidden", b"hidden", "quarantined", b"quarantined", "repeated", b"repeated", "retracted", b"retracted", "revision", b"revision", "superseded", b"superseded", "written", b"written"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["became_write", b"became_write", "erased", b"erased", "hidden", b"hidden", "linked", b"linked", "quarantined", b"quarantined", "remarks", b"remarks", "repeated", b"repeated", "restored", b"restored", "retracted", b"retracted", "revision", b"revision", "superseded", b"superseded", "written", b"written"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -392,10 +488,13 @@ class ObserveRequest(_message.Message):
     USER_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
     ORIGIN_FIELD_NUMBER: _builtins.int
+    AS_FACTS_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     user: _builtins.str
     text: _builtins.str
     """At most 100,000 characters."""
+    as_facts: _builtins.bool
+    """Keep every statement as a fact, and take none for a request to forget."""
     @_builtins.property
     def origin(self) -> Global___Origin: ...
     def __init__(
@@ -405,10 +504,11 @@ class ObserveRequest(_message.Message):
         user: _builtins.str = ...,
         text: _builtins.str = ...,
         origin: Global___Origin | None = ...,
+        as_facts: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin", "request_id", b"request_id", "text", b"text", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_facts", b"as_facts", "origin", b"origin", "request_id", b"request_id", "text", b"text", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -433,6 +533,83 @@ class ObserveResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ObserveResponse: _TypeAlias = ObserveResponse  # noqa: Y015
+
+@_typing.final
+class ObserveBatchRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Message(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        TEXT_FIELD_NUMBER: _builtins.int
+        ORIGIN_FIELD_NUMBER: _builtins.int
+        ABOUT_FIELD_NUMBER: _builtins.int
+        text: _builtins.str
+        about: _builtins.str
+        """What it is about, such as the heading that a note stood under. At most 256 characters."""
+        @_builtins.property
+        def origin(self) -> Global___Origin: ...
+        def __init__(
+            self,
+            *,
+            text: _builtins.str = ...,
+            origin: Global___Origin | None = ...,
+            about: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["about", b"about", "origin", b"origin", "text", b"text"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
+    MESSAGES_FIELD_NUMBER: _builtins.int
+    AS_FACTS_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    user: _builtins.str
+    as_facts: _builtins.bool
+    """As in ObserveRequest."""
+    @_builtins.property
+    def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___ObserveBatchRequest.Message]:
+        """Oldest first. At most 1,000, with 100,000 characters in all."""
+
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        user: _builtins.str = ...,
+        messages: _abc.Iterable[Global___ObserveBatchRequest.Message] | None = ...,
+        as_facts: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_facts", b"as_facts", "messages", b"messages", "request_id", b"request_id", "user", b"user"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ObserveBatchRequest: _TypeAlias = ObserveBatchRequest  # noqa: Y015
+
+@_typing.final
+class ObserveBatchResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EFFECTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def effects(self) -> Global___Effects: ...
+    def __init__(
+        self,
+        *,
+        effects: Global___Effects | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["effects", b"effects"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["effects", b"effects"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ObserveBatchResponse: _TypeAlias = ObserveBatchResponse  # noqa: Y015
 
 @_typing.final
 class WriteRequest(_message.Message):
@@ -506,7 +683,7 @@ class CorrectRequest(_message.Message):
     request_id: _builtins.str
     user: _builtins.str
     value: _builtins.str
-    """Give the value, the text, or both. Nothing of the old wording is carried over."""
+    """Give the value, the text, or both. A value alone takes the old value's place in the fact."""
     text: _builtins.str
     @_builtins.property
     def target(self) -> Global___Target:
@@ -697,6 +874,7 @@ class ForgetRequest(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     TOPIC_FIELD_NUMBER: _builtins.int
     HIDDEN_FIELD_NUMBER: _builtins.int
+    PREVIEW_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     user: _builtins.str
     id: _builtins.str
@@ -704,6 +882,8 @@ class ForgetRequest(_message.Message):
     """Such as "my emergency contact"."""
     hidden: _builtins.bool
     """Everything that is hidden: the confirmation of requests made in speech."""
+    preview: _builtins.bool
+    """Change nothing, and return what would be erased and hidden."""
     def __init__(
         self,
         *,
@@ -712,10 +892,11 @@ class ForgetRequest(_message.Message):
         id: _builtins.str = ...,
         topic: _builtins.str = ...,
         hidden: _builtins.bool = ...,
+        preview: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["hidden", b"hidden", "id", b"id", "topic", b"topic", "what", b"what"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hidden", b"hidden", "id", b"id", "request_id", b"request_id", "topic", b"topic", "user", b"user", "what", b"what"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hidden", b"hidden", "id", b"id", "preview", b"preview", "request_id", b"request_id", "topic", b"topic", "user", b"user", "what", b"what"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_what: _TypeAlias = _typing.Literal["id", "topic", "hidden"]  # noqa: Y015
     _WhichOneofArgType_what: _TypeAlias = _typing.Literal["what", b"what"]  # noqa: Y015
@@ -728,16 +909,22 @@ class ForgetResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     EFFECTS_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def effects(self) -> Global___Effects: ...
+    @_builtins.property
+    def records(self) -> _containers.RepeatedCompositeFieldContainer[Global___Record]:
+        """For a preview, the records that `effects` names."""
+
     def __init__(
         self,
         *,
         effects: Global___Effects | None = ...,
+        records: _abc.Iterable[Global___Record] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["effects", b"effects"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["effects", b"effects"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["effects", b"effects", "records", b"records"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -834,12 +1021,14 @@ class Evidence(_message.Message):
     SOURCE_ID_FIELD_NUMBER: _builtins.int
     SAID_AT_FIELD_NUMBER: _builtins.int
     SCORE_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
     record_id: _builtins.str
     text: _builtins.str
     """What a model is shown, rendered from the record as it is now."""
     source_id: _builtins.str
     score: _builtins.float
     """From 0 to 1. From Probe, the calibrated chance that it answers the question. From Search, only an order."""
+    kind: Global___RecordKind.ValueType
     @_builtins.property
     def said_at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -850,10 +1039,11 @@ class Evidence(_message.Message):
         source_id: _builtins.str = ...,
         said_at: _timestamp_pb2.Timestamp | None = ...,
         score: _builtins.float = ...,
+        kind: Global___RecordKind.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["said_at", b"said_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["record_id", b"record_id", "said_at", b"said_at", "score", b"score", "source_id", b"source_id", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "record_id", b"record_id", "said_at", b"said_at", "score", b"score", "source_id", b"source_id", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -871,7 +1061,9 @@ class ProbeRequest(_message.Message):
     query: _builtins.str
     """At most 100,000 characters."""
     limit: _builtins.int
-    """At most 1,000. Default: 3. Once a question is answered, a higher limit admits less certain records too."""
+    """At most 1,000. Default: 3, or 20 for a question that asks for a list. Once a question is
+    answered, a higher limit admits less certain records too.
+    """
     @_builtins.property
     def as_of(self) -> _timestamp_pb2.Timestamp:
         """Read what was active at this time. Nothing hidden or erased comes back."""
@@ -937,6 +1129,7 @@ class ProbeResponse(_message.Message):
     MARGIN_FIELD_NUMBER: _builtins.int
     HOPS_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    INSTRUCTIONS_FIELD_NUMBER: _builtins.int
     stop_reason: Global___StopReason.ValueType
     needed: _builtins.bool
     coverage: Global___Coverage.ValueType
@@ -947,13 +1140,19 @@ class ProbeResponse(_message.Message):
     """The user's revision that was read. WatchChanges from here shows whether the evidence is later forgotten."""
     @_builtins.property
     def evidence(self) -> _containers.RepeatedCompositeFieldContainer[Global___Evidence]:
-        """Best first, with a chain in its own order. Empty unless the reason is STOP_REASON_EVIDENCE_FOUND."""
+        """Best first, with a chain in its own order. For a task or a request for advice, it also has the
+        preferences and instructions that bear on it. Empty unless the reason is STOP_REASON_EVIDENCE_FOUND.
+        """
 
     @_builtins.property
     def elapsed(self) -> _duration_pb2.Duration: ...
     @_builtins.property
     def hops(self) -> _containers.RepeatedCompositeFieldContainer[Global___ProbeResponse.Hop]:
         """Best first."""
+
+    @_builtins.property
+    def instructions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Evidence]:
+        """The user's standing instructions, newest first, whatever the stop reason. At most 400 bytes of text."""
 
     def __init__(
         self,
@@ -967,10 +1166,11 @@ class ProbeResponse(_message.Message):
         margin: _builtins.float = ...,
         hops: _abc.Iterable[Global___ProbeResponse.Hop] | None = ...,
         revision: _builtins.int = ...,
+        instructions: _abc.Iterable[Global___Evidence] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["elapsed", b"elapsed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage", "elapsed", b"elapsed", "evidence", b"evidence", "hops", b"hops", "margin", b"margin", "needed", b"needed", "revision", b"revision", "score", b"score", "stop_reason", b"stop_reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage", "elapsed", b"elapsed", "evidence", b"evidence", "hops", b"hops", "instructions", b"instructions", "margin", b"margin", "needed", b"needed", "revision", b"revision", "score", b"score", "stop_reason", b"stop_reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1081,6 +1281,7 @@ class ListRecordsRequest(_message.Message):
     AS_OF_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    KINDS_FIELD_NUMBER: _builtins.int
     user: _builtins.str
     page_size: _builtins.int
     """Default: 100. More than 1,000 is read as 1,000."""
@@ -1093,6 +1294,10 @@ class ListRecordsRequest(_message.Message):
     def as_of(self) -> _timestamp_pb2.Timestamp:
         """List what was active at this time, in place of `states`."""
 
+    @_builtins.property
+    def kinds(self) -> _containers.RepeatedScalarFieldContainer[Global___RecordKind.ValueType]:
+        """Default: every kind but REMARK and QUOTED."""
+
     def __init__(
         self,
         *,
@@ -1101,10 +1306,11 @@ class ListRecordsRequest(_message.Message):
         as_of: _timestamp_pb2.Timestamp | None = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        kinds: _abc.Iterable[Global___RecordKind.ValueType] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "page_size", b"page_size", "page_token", b"page_token", "states", b"states", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "kinds", b"kinds", "page_size", b"page_size", "page_token", b"page_token", "states", b"states", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -48,6 +48,11 @@ class MemoryServiceStub:
                 request_serializer=nightmesh_dot_v1_dot_memory__pb2.ObserveRequest.SerializeToString,
                 response_deserializer=nightmesh_dot_v1_dot_memory__pb2.ObserveResponse.FromString,
                 _registered_method=True)
+        self.ObserveBatch = channel.unary_unary(
+                '/nightmesh.v1.MemoryService/ObserveBatch',
+                request_serializer=nightmesh_dot_v1_dot_memory__pb2.ObserveBatchRequest.SerializeToString,
+                response_deserializer=nightmesh_dot_v1_dot_memory__pb2.ObserveBatchResponse.FromString,
+                _registered_method=True)
         self.Write = channel.unary_unary(
                 '/nightmesh.v1.MemoryService/Write',
                 request_serializer=nightmesh_dot_v1_dot_memory__pb2.WriteRequest.SerializeToString,
@@ -163,8 +168,17 @@ class MemoryServiceServicer:
     """
 
     def Observe(self, request, context):
-        """Observe splits a message into statements, stores its facts, supersedes the values that they
-        replace, and hides what it asks to forget. What it hides is erased after a grace period.
+        """Observe splits a message into statements and stores them. Clear structure supersedes an older
+        value, and a guess only links the two. It hides what the message asks to forget: what was named
+        beyond doubt is erased after a grace period, and the rest when the user confirms.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ObserveBatch(self, request, context):
+        """ObserveBatch stores many messages in one change, for an import. It makes no guesses: it links
+        nothing, and hides only what a message names beyond doubt.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -179,7 +193,8 @@ class MemoryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Correct(self, request, context):
-        """Correct gives a record a new value. With nothing active to correct, it writes and says so.
+        """Correct gives a record a new value, and keeps the rest of the fact. With nothing active to
+        correct, it writes and says so.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -194,7 +209,7 @@ class MemoryServiceServicer:
 
     def Approve(self, request, context):
         """Approve makes a quarantined record count, or undoes a retraction, a hiding or a guessed
-        supersession. It never puts an older value of a fact above a newer one.
+        link. It never puts an older value of a fact above a newer one.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -202,7 +217,8 @@ class MemoryServiceServicer:
 
     def Undo(self, request, context):
         """Undo takes back a change, given its effects: the records that it wrote are erased, and those
-        that it replaced, retracted or hid are active again. What has been erased cannot come back.
+        that it replaced, retracted or hid get back the state that they had. What has been erased cannot
+        come back.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -323,6 +339,11 @@ def add_MemoryServiceServicer_to_server(servicer, server):
                     servicer.Observe,
                     request_deserializer=nightmesh_dot_v1_dot_memory__pb2.ObserveRequest.FromString,
                     response_serializer=nightmesh_dot_v1_dot_memory__pb2.ObserveResponse.SerializeToString,
+            ),
+            'ObserveBatch': grpc.unary_unary_rpc_method_handler(
+                    servicer.ObserveBatch,
+                    request_deserializer=nightmesh_dot_v1_dot_memory__pb2.ObserveBatchRequest.FromString,
+                    response_serializer=nightmesh_dot_v1_dot_memory__pb2.ObserveBatchResponse.SerializeToString,
             ),
             'Write': grpc.unary_unary_rpc_method_handler(
                     servicer.Write,
@@ -461,6 +482,33 @@ class MemoryService:
             '/nightmesh.v1.MemoryService/Observe',
             nightmesh_dot_v1_dot_memory__pb2.ObserveRequest.SerializeToString,
             nightmesh_dot_v1_dot_memory__pb2.ObserveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ObserveBatch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/nightmesh.v1.MemoryService/ObserveBatch',
+            nightmesh_dot_v1_dot_memory__pb2.ObserveBatchRequest.SerializeToString,
+            nightmesh_dot_v1_dot_memory__pb2.ObserveBatchResponse.FromString,
             options,
             channel_credentials,
             insecure,

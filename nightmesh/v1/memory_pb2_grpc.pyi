@@ -43,24 +43,32 @@ class MemoryServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> MemoryServiceAsyncStub: ...
     Observe: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ObserveRequest, _memory_pb2.ObserveResponse]
-    """Observe splits a message into statements, stores its facts, supersedes the values that they
-    replace, and hides what it asks to forget. What it hides is erased after a grace period.
+    """Observe splits a message into statements and stores them. Clear structure supersedes an older
+    value, and a guess only links the two. It hides what the message asks to forget: what was named
+    beyond doubt is erased after a grace period, and the rest when the user confirms.
+    """
+    ObserveBatch: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ObserveBatchRequest, _memory_pb2.ObserveBatchResponse]
+    """ObserveBatch stores many messages in one change, for an import. It makes no guesses: it links
+    nothing, and hides only what a message names beyond doubt.
     """
     Write: _grpc.UnaryUnaryMultiCallable[_memory_pb2.WriteRequest, _memory_pb2.WriteResponse]
     """Write stores one fact, from text, fields or both. If the same turn has already been observed,
     the two become one record.
     """
     Correct: _grpc.UnaryUnaryMultiCallable[_memory_pb2.CorrectRequest, _memory_pb2.CorrectResponse]
-    """Correct gives a record a new value. With nothing active to correct, it writes and says so."""
+    """Correct gives a record a new value, and keeps the rest of the fact. With nothing active to
+    correct, it writes and says so.
+    """
     Retract: _grpc.UnaryUnaryMultiCallable[_memory_pb2.RetractRequest, _memory_pb2.RetractResponse]
     """Retract withdraws a fact and keeps its history. Retracting it again succeeds."""
     Approve: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ApproveRequest, _memory_pb2.ApproveResponse]
     """Approve makes a quarantined record count, or undoes a retraction, a hiding or a guessed
-    supersession. It never puts an older value of a fact above a newer one.
+    link. It never puts an older value of a fact above a newer one.
     """
     Undo: _grpc.UnaryUnaryMultiCallable[_memory_pb2.UndoRequest, _memory_pb2.UndoResponse]
     """Undo takes back a change, given its effects: the records that it wrote are erased, and those
-    that it replaced, retracted or hid are active again. What has been erased cannot come back.
+    that it replaced, retracted or hid get back the state that they had. What has been erased cannot
+    come back.
     """
     Forget: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ForgetRequest, _memory_pb2.ForgetResponse]
     """Forget erases records at once, with their other versions and the facts that depend on them.
@@ -114,24 +122,32 @@ class MemoryServiceAsyncStub(MemoryServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Observe: _aio.UnaryUnaryMultiCallable[_memory_pb2.ObserveRequest, _memory_pb2.ObserveResponse]  # type: ignore[assignment]
-    """Observe splits a message into statements, stores its facts, supersedes the values that they
-    replace, and hides what it asks to forget. What it hides is erased after a grace period.
+    """Observe splits a message into statements and stores them. Clear structure supersedes an older
+    value, and a guess only links the two. It hides what the message asks to forget: what was named
+    beyond doubt is erased after a grace period, and the rest when the user confirms.
+    """
+    ObserveBatch: _aio.UnaryUnaryMultiCallable[_memory_pb2.ObserveBatchRequest, _memory_pb2.ObserveBatchResponse]  # type: ignore[assignment]
+    """ObserveBatch stores many messages in one change, for an import. It makes no guesses: it links
+    nothing, and hides only what a message names beyond doubt.
     """
     Write: _aio.UnaryUnaryMultiCallable[_memory_pb2.WriteRequest, _memory_pb2.WriteResponse]  # type: ignore[assignment]
     """Write stores one fact, from text, fields or both. If the same turn has already been observed,
     the two become one record.
     """
     Correct: _aio.UnaryUnaryMultiCallable[_memory_pb2.CorrectRequest, _memory_pb2.CorrectResponse]  # type: ignore[assignment]
-    """Correct gives a record a new value. With nothing active to correct, it writes and says so."""
+    """Correct gives a record a new value, and keeps the rest of the fact. With nothing active to
+    correct, it writes and says so.
+    """
     Retract: _aio.UnaryUnaryMultiCallable[_memory_pb2.RetractRequest, _memory_pb2.RetractResponse]  # type: ignore[assignment]
     """Retract withdraws a fact and keeps its history. Retracting it again succeeds."""
     Approve: _aio.UnaryUnaryMultiCallable[_memory_pb2.ApproveRequest, _memory_pb2.ApproveResponse]  # type: ignore[assignment]
     """Approve makes a quarantined record count, or undoes a retraction, a hiding or a guessed
-    supersession. It never puts an older value of a fact above a newer one.
+    link. It never puts an older value of a fact above a newer one.
     """
     Undo: _aio.UnaryUnaryMultiCallable[_memory_pb2.UndoRequest, _memory_pb2.UndoResponse]  # type: ignore[assignment]
     """Undo takes back a change, given its effects: the records that it wrote are erased, and those
-    that it replaced, retracted or hid are active again. What has been erased cannot come back.
+    that it replaced, retracted or hid get back the state that they had. What has been erased cannot
+    come back.
     """
     Forget: _aio.UnaryUnaryMultiCallable[_memory_pb2.ForgetRequest, _memory_pb2.ForgetResponse]  # type: ignore[assignment]
     """Forget erases records at once, with their other versions and the facts that depend on them.
@@ -188,8 +204,19 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _memory_pb2.ObserveRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_memory_pb2.ObserveResponse, _abc.Awaitable[_memory_pb2.ObserveResponse]]:
-        """Observe splits a message into statements, stores its facts, supersedes the values that they
-        replace, and hides what it asks to forget. What it hides is erased after a grace period.
+        """Observe splits a message into statements and stores them. Clear structure supersedes an older
+        value, and a guess only links the two. It hides what the message asks to forget: what was named
+        beyond doubt is erased after a grace period, and the rest when the user confirms.
+        """
+
+    @_abc_1.abstractmethod
+    def ObserveBatch(
+        self,
+        request: _memory_pb2.ObserveBatchRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.ObserveBatchResponse, _abc.Awaitable[_memory_pb2.ObserveBatchResponse]]:
+        """ObserveBatch stores many messages in one change, for an import. It makes no guesses: it links
+        nothing, and hides only what a message names beyond doubt.
         """
 
     @_abc_1.abstractmethod
@@ -208,7 +235,9 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _memory_pb2.CorrectRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_memory_pb2.CorrectResponse, _abc.Awaitable[_memory_pb2.CorrectResponse]]:
-        """Correct gives a record a new value. With nothing active to correct, it writes and says so."""
+        """Correct gives a record a new value, and keeps the rest of the fact. With nothing active to
+        correct, it writes and says so.
+        """
 
     @_abc_1.abstractmethod
     def Retract(
@@ -225,7 +254,7 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_memory_pb2.ApproveResponse, _abc.Awaitable[_memory_pb2.ApproveResponse]]:
         """Approve makes a quarantined record count, or undoes a retraction, a hiding or a guessed
-        supersession. It never puts an older value of a fact above a newer one.
+        link. It never puts an older value of a fact above a newer one.
         """
 
     @_abc_1.abstractmethod
@@ -235,7 +264,8 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_memory_pb2.UndoResponse, _abc.Awaitable[_memory_pb2.UndoResponse]]:
         """Undo takes back a change, given its effects: the records that it wrote are erased, and those
-        that it replaced, retracted or hid are active again. What has been erased cannot come back.
+        that it replaced, retracted or hid get back the state that they had. What has been erased cannot
+        come back.
         """
 
     @_abc_1.abstractmethod

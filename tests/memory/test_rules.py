@@ -9,10 +9,11 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.language.statements import Statement
 from nightmesh_memory.language.structure import fact_in
-from nightmesh_memory.networks.labels import Intent
-from nightmesh_memory.records import forgetting, writing
-from nightmesh_memory.records.audit import audit
-from nightmesh_memory.records.book import Book, Draft
+from nightmesh_memory.models.labels import Intent
+from nightmesh_memory.router import writing
+from nightmesh_memory.store import forgetting
+from nightmesh_memory.store.audit import audit
+from nightmesh_memory.store.record_set import Draft, RecordSet
 
 ATTRIBUTES, VALUES = st.sampled_from(["desk", "editor", "car"]), st.sampled_from(["A1", "B2", "C3"])
 
@@ -22,19 +23,23 @@ class Store(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.book, self.now, self.late = Book(), datetime(2021, 1, 1, tzinfo=UTC), datetime(2020, 1, 1, tzinfo=UTC)
+        self.records, self.now, self.late = (
+            RecordSet(),
+            datetime(2021, 1, 1, tzinfo=UTC),
+            datetime(2020, 1, 1, tzinfo=UTC),
+        )
         self.values = {}
 
     def change(self, edit):
         self.now += timedelta(hours=1)
-        edit(draft := Draft(self.book))
+        edit(draft := Draft(self.records))
         for record in draft.changed:
-            self.book.put(record)
+            self.records.put(record)
         for record_id in draft.erased:
-            self.book.remove(record_id)
+            self.records.remove(record_id)
 
     def hear(self, text, time=None, intent=Intent.FACT):
-        heard = [writing.Heard(Statement(text, intent, fact_in(text)))]
+        heard = [writing.ClassifiedStatement(Statement(text, intent, fact_in(text)))]
         self.change(
             lambda draft: writing.observe(
                 draft, heard, pb.Origin(said_at=time or self.now), forgetting.Hiding(self.now, self.now)
@@ -86,13 +91,15 @@ class Store(RuleBasedStateMachine):
     def erase(self, attribute):
         self.change(lambda draft: writing.forget(draft, pb.ForgetRequest(topic=attribute), [], None))
         self.values.pop(attribute, None)
-        assert not any(record.fact.attribute == attribute for record in self.book)
+        assert not any(record.fact.attribute == attribute for record in self.records)
 
     @invariant()
     def agrees_with_the_model(self):
-        active = [(each.fact.attribute, each.fact.value) for each in self.book if each.state == pb.RECORD_STATE_ACTIVE]
+        active = [
+            (each.fact.attribute, each.fact.value) for each in self.records if each.state == pb.RECORD_STATE_ACTIVE
+        ]
         assert sorted(active) == sorted(pair for pair in self.values.items() if pair[1])
-        assert list(audit(self.book)) == []
+        assert list(audit(self.records)) == []
 
 
 TestStore = Store.TestCase

@@ -12,8 +12,8 @@ from nightmesh.testing.redis_server import RedisServer
 from nightmesh.testing.scripted_model import Upstream, calls, in_turn
 from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import memory_pb2 as pb
-from nightmesh_memory.library import Library
-from nightmesh_memory.networks.encoder import Encoder
+from nightmesh_memory.models.encoder import Encoder
+from nightmesh_memory.retrieval.cache import UserMemoryCache
 from nightmesh_memory.settings import MemorySettings
 from tests.memory.conftest import User
 from tests.support.helpers import fails_with
@@ -115,10 +115,10 @@ def test_redis_down_fails_fast_and_another_encoder_reindexes(tmp_path):
 def test_an_idle_users_index_is_dropped(tmp_path):
     async def loaded_before_and_after():
         async with open_store(MemorySettings(home=tmp_path), "memory") as store:
-            library = Library(store, Encoder(MemorySettings().encoder))
-            async with library.open("user/a"):
-                before = len(library.shelves)
-            library.shelves.expire(time.monotonic() + 601)
-            return before, len(library.shelves)
+            cache = UserMemoryCache(store, Encoder(MemorySettings().encoder))
+            async with cache.open("user/a"):
+                before = len(cache.loaded)
+            cache.loaded.expire(time.monotonic() + 601)
+            return before, len(cache.loaded)
 
     assert on_loop(loaded_before_and_after()) == (1, 0)

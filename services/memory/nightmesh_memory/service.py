@@ -13,12 +13,12 @@ from nightmesh.server.server import Host
 from nightmesh.storage import open_store
 from nightmesh.v1.inference_pb2_grpc import InferenceServiceStub
 from nightmesh.v1.memory_pb2_grpc import add_MemoryServiceServicer_to_server
-from nightmesh_memory.library import Library
-from nightmesh_memory.networks.encoder import Encoder
-from nightmesh_memory.networks.judge import Judge
-from nightmesh_memory.refiner import Refiner
-from nightmesh_memory.routing.router import Router
-from nightmesh_memory.servicer import MemoryServicer
+from nightmesh_memory.api.servicer import MemoryServicer
+from nightmesh_memory.models.encoder import Encoder
+from nightmesh_memory.models.judge import Judge
+from nightmesh_memory.retrieval.cache import UserMemoryCache
+from nightmesh_memory.router.refiner import Refiner
+from nightmesh_memory.router.router import Router
 from nightmesh_memory.settings import MemorySettings
 from nightmesh_memory.sweeper import sweep_for_ever
 
@@ -30,9 +30,9 @@ async def lifespan(host: Host[MemorySettings]) -> AsyncIterator[None]:
         structlog.get_logger().info("loading the models", encoder=settings.encoder, judge=settings.judge)
         encoder = await asyncio.to_thread(Encoder, settings.encoder)
         judge = await asyncio.to_thread(Judge, settings.judge)
-        library = Library(store, encoder)
-        router, refiner = Router(library, encoder, judge), Refiner(library, InferenceServiceStub(channel))
-        add_MemoryServiceServicer_to_server(MemoryServicer(store, library, router, refiner), host.server)
+        cache = UserMemoryCache(store, encoder)
+        router, refiner = Router(cache, encoder, judge), Refiner(cache, InferenceServiceStub(channel))
+        add_MemoryServiceServicer_to_server(MemoryServicer(store, cache, router, refiner), host.server)
         serve_backups(host, store)
-        async with in_background(sweep_for_ever(store, library)), in_background(refiner.serve()):
+        async with in_background(sweep_for_ever(store, cache)), in_background(refiner.serve()):
             yield

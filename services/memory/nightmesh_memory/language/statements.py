@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from nightmesh.core.terms import is_chinese
 from nightmesh.v1.memory_pb2 import Fact
 from nightmesh_memory.language.cues import CHANGING
-from nightmesh_memory.networks.labels import Intent
+from nightmesh_memory.models.labels import Intent
 
 # About what the encoder reads in one pass.
 ENGLISH_CHUNK, CHINESE_CHUNK = 480, 160

@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 
 from nightmesh.v1 import memory_pb2 as pb
-from nightmesh_memory.records.book import Book
-from nightmesh_memory.records.record import Tag, keys_of
-from nightmesh_memory.records.versions import linked, versions
+from nightmesh_memory.store.record import Tag, keys_of
+from nightmesh_memory.store.record_set import RecordSet
+from nightmesh_memory.store.versions import linked, versions
 
 Finding = pb.AuditResponse.Finding
 
 
-def audit(book: Book) -> Iterator[Finding]:
+def audit(records: RecordSet) -> Iterator[Finding]:
     holders: dict[Tag, pb.Record] = {}
-    for record in book:
+    for record in records:
         if not (record.text.strip() or record.fact.value.strip()):
             yield Finding(kind="record", record_id=record.id, detail="It has no text and no value.")
         for key in keys_of(record) if record.state == pb.RECORD_STATE_ACTIVE else ():
             if (holder := holders.setdefault(key, record)).id != record.id:
                 yield Finding(kind="key", record_id=record.id, detail=f"{holder.id} is active for the same fact.")
-    for chain in {record.chain for record in book}:
-        stored = versions(book, chain)
+    for chain in {record.chain for record in records}:
+        stored = versions(records, chain)
         for found, wanted in zip(stored, linked(stored), strict=True):
             if found != wanted:
                 right = f"superseded by {wanted.superseded_by}" if wanted.superseded_by else "the last version"

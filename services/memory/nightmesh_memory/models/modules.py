@@ -8,7 +8,7 @@ import transformers
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from nightmesh_memory.networks.labels import Intent, Part, Relation
+from nightmesh_memory.models.labels import Intent, Part, Relation
 
 # Above this layer, a reranker keeps little of a text but its relevance.
 READING_LAYER = 9

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from nightmesh.storage.store import Store
 from nightmesh.v1 import memory_pb2 as pb
-from nightmesh_memory.shelf import ERASED_MARK, RECORD, read_record
+from nightmesh_memory.retrieval.user_memory import ERASED_MARK, RECORD, read_record
 
 POLL_SECONDS = 0.25
 

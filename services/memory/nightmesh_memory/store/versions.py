@@ -7,13 +7,13 @@ from itertools import zip_longest
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from nightmesh.v1 import memory_pb2 as pb
-from nightmesh_memory.records.book import Book, Draft
-from nightmesh_memory.records.record import is_hidden, keys_of, new_id, says_the_same, version_order
+from nightmesh_memory.store.record import is_hidden, keys_of, new_id, says_the_same, version_order
+from nightmesh_memory.store.record_set import Draft, RecordSet
 
 LIVE = (pb.RECORD_STATE_ACTIVE, pb.RECORD_STATE_SUPERSEDED)
 
 
-def versions(records: Book | Draft, chain: str) -> list[pb.Record]:
+def versions(records: RecordSet | Draft, chain: str) -> list[pb.Record]:
     return _counting(records.tagged(("chain", chain)))
 
 
@@ -106,7 +106,7 @@ def retract(draft: Draft, record: pb.Record, time: datetime) -> None:
         draft.put(record)
 
 
-def active_at(book: Book, time: Timestamp) -> Iterator[pb.Record]:
+def active_at(book: RecordSet, time: Timestamp) -> Iterator[pb.Record]:
     instant, held = time.ToNanoseconds(), dict[str, tuple[tuple[int, str], pb.Record]]()
     for record in _counting(book):
         said, confirmed = record.origin.said_at.ToNanoseconds(), record.confirmed_at.ToNanoseconds()

@@ -9,11 +9,11 @@ from nightmesh.core.terms import folded, mentions, terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.language.statements import MEANS_LAST_MESSAGE, Statement, without_value
 from nightmesh_memory.language.structure import attribute_key, entity_key, fact_in
-from nightmesh_memory.networks.labels import Intent
-from nightmesh_memory.records import forgetting, versions
-from nightmesh_memory.records.book import Draft
-from nightmesh_memory.records.reading import find, find_some
-from nightmesh_memory.records.record import new_id, new_record, version_order
+from nightmesh_memory.models.labels import Intent
+from nightmesh_memory.store import forgetting, versions
+from nightmesh_memory.store.reading import find, find_some
+from nightmesh_memory.store.record import new_id, new_record, version_order
+from nightmesh_memory.store.record_set import Draft
 
 # With no `source_id` to go by, a write this soon after a message belongs to its turn.
 TURN_LENGTH = timedelta(minutes=10)
@@ -21,13 +21,13 @@ CUE_CHARACTERS = 300
 
 
 @dataclass(frozen=True)
-class Heard:
+class ClassifiedStatement:
     statement: Statement
     guesses: Sequence[str] = ()  # the records that it seems to replace, or to ask to forget
     subject: str = ""  # what a correction is about, where its own words don't say
 
 
-def observe(draft: Draft, heard: list[Heard], origin: pb.Origin, hiding: forgetting.Hiding) -> None:
+def observe(draft: Draft, heard: list[ClassifiedStatement], origin: pb.Origin, hiding: forgetting.Hiding) -> None:
     message, turn, asked = new_id(), _same_turn(draft, origin) if origin.source_id else [], draft.prompt
     is_reply = asked.origin.session == origin.session and asked.origin.speaker != origin.speaker
     previous: pb.Record | None = None
@@ -52,7 +52,7 @@ def observe(draft: Draft, heard: list[Heard], origin: pb.Origin, hiding: forgett
     draft.prompt = prompt if origin.speaker else pb.Record()
 
 
-def _add(draft: Draft, record: pb.Record, heard: Heard, previous: pb.Record | None) -> str:
+def _add(draft: Draft, record: pb.Record, heard: ClassifiedStatement, previous: pb.Record | None) -> str:
     replaced = [each for each in map(draft.get, heard.guesses) if each and each.state in versions.LIVE]
     record.about = heard.subject if replaced or not heard.guesses else ""
     if (

@@ -13,10 +13,10 @@ from nightmesh.core.terms import mentions
 from nightmesh.server.downstream import responses_of
 from nightmesh.v1 import inference_pb2, inference_pb2_grpc
 from nightmesh.v1 import memory_pb2 as pb
-from nightmesh_memory.library import Library
-from nightmesh_memory.records import versions
-from nightmesh_memory.records.book import Draft
-from nightmesh_memory.records.record import new_record
+from nightmesh_memory.retrieval.cache import UserMemoryCache
+from nightmesh_memory.store import versions
+from nightmesh_memory.store.record import new_record
+from nightmesh_memory.store.record_set import Draft
 
 BACKLOG = 1000
 REPLY_SECONDS = 300
@@ -31,8 +31,8 @@ TOOL = inference_pb2.ToolSpec(
 
 
 class Refiner:
-    def __init__(self, library: Library, inference: "inference_pb2_grpc.InferenceServiceAsyncStub") -> None:
-        self._library, self._inference = library, inference
+    def __init__(self, cache: UserMemoryCache, inference: "inference_pb2_grpc.InferenceServiceAsyncStub") -> None:
+        self._cache, self._inference = cache, inference
         self._backlog: asyncio.Queue[tuple[str, str]] = asyncio.Queue(BACKLOG)
         self.uses = self.failures = 0
 
@@ -50,8 +50,8 @@ class Refiner:
                 self.failures += 1
 
     async def _refine(self, space: str, record_id: str) -> None:
-        async with self._library.open(space) as shelf:
-            record = shelf.book.get(record_id)
+        async with self._cache.open(space) as memory:
+            record = memory.records.get(record_id)
         if not record or not _is_unread(record):
             return
         message = inference_pb2.Message(role=inference_pb2.ROLE_USER, content=record.text)
@@ -64,7 +64,7 @@ class Refiner:
         for call in last.completion.message.tool_calls[:1]:
             found = json.loads(call.arguments_json)
             fact = pb.Fact(attribute=found["attribute"], value=found["value"])
-            await self._library.change(space, "", partial(_attach, record_id, fact))
+            await self._cache.change(space, "", partial(_attach, record_id, fact))
         self.uses += 1
         self.failures += bool(last.completion.format_error)
 

@@ -5,23 +5,23 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from nightmesh.core.errors import MeshError, Reason, require
 from nightmesh.server.paging import page_of
 from nightmesh.v1 import memory_pb2 as pb
-from nightmesh_memory.records.book import Book, Draft
-from nightmesh_memory.records.record import attribute_tag, is_hidden, version_order
-from nightmesh_memory.records.versions import active_at, versions
+from nightmesh_memory.store.record import attribute_tag, is_hidden, version_order
+from nightmesh_memory.store.record_set import Draft, RecordSet
+from nightmesh_memory.store.versions import active_at, versions
 
 
-def get(book: Book, request: pb.GetRecordRequest) -> pb.GetRecordResponse:
+def get(book: RecordSet, request: pb.GetRecordRequest) -> pb.GetRecordResponse:
     return pb.GetRecordResponse(record=find_some(book, request.target)[-1])
 
 
-def list_records(book: Book, request: pb.ListRecordsRequest, as_of: Timestamp | None) -> pb.ListRecordsResponse:
+def list_records(book: RecordSet, request: pb.ListRecordsRequest, as_of: Timestamp | None) -> pb.ListRecordsResponse:
     states = request.states or [pb.RECORD_STATE_ACTIVE]
     records = (each for each in book if each.state in states) if as_of is None else active_at(book, as_of)
     page, token = page_of(records, lambda record: record.id, request)
     return pb.ListRecordsResponse(records=page, next_page_token=token)
 
 
-def history(book: Book, request: pb.ListHistoryRequest) -> pb.ListHistoryResponse:
+def history(book: RecordSet, request: pb.ListHistoryRequest) -> pb.ListHistoryResponse:
     def place(record: pb.Record) -> str:
         nanoseconds, record_id = version_order(record)
         return f"{nanoseconds + 10**19:020}{record_id}"  # shifted, so that a time before 1970 sorts as text too
@@ -32,7 +32,7 @@ def history(book: Book, request: pb.ListHistoryRequest) -> pb.ListHistoryRespons
     return pb.ListHistoryResponse(records=page, next_page_token=token)
 
 
-def find(records: Book | Draft, target: pb.Target) -> list[pb.Record]:
+def find(records: RecordSet | Draft, target: pb.Target) -> list[pb.Record]:
     """By id, that record. By attribute, the last version of each of its values."""
     require(target.id or target.attribute, "No record is named.", "Give `target.id` or `target.attribute`.")
     if target.id:
@@ -43,7 +43,7 @@ def find(records: Book | Draft, target: pb.Target) -> list[pb.Record]:
     return [last for chain in dict.fromkeys(each.chain for each in named) for last in versions(records, chain)[-1:]]
 
 
-def find_some(records: Book | Draft, target: pb.Target) -> list[pb.Record]:
+def find_some(records: RecordSet | Draft, target: pb.Target) -> list[pb.Record]:
     if not (found := find(records, target)):
         raise _not_found(f"Nothing is stored under {target.attribute[:64]!r}.")
     return found

@@ -11,13 +11,13 @@ from nightmesh_memory.config import Config
 from nightmesh_memory.language.cues import LAUGHING, SWEEPING
 from nightmesh_memory.language.statements import Statement, continues, without_lead_in, without_value
 from nightmesh_memory.language.structure import ADDS, attribute_key, entity_key, has_many_values
-from nightmesh_memory.networks.judge import Chances, Judge
-from nightmesh_memory.networks.labels import Intent, Relation
-from nightmesh_memory.records.record import attribute_tag, wording
-from nightmesh_memory.records.writing import Heard
-from nightmesh_memory.routing.ranking import Query, Ranking
-from nightmesh_memory.routing.reader import value_in
-from nightmesh_memory.shelf import Shelf
+from nightmesh_memory.models.judge import Chances, Judge
+from nightmesh_memory.models.labels import Intent, Relation
+from nightmesh_memory.retrieval.ranking import Query, Ranking
+from nightmesh_memory.retrieval.user_memory import UserMemory
+from nightmesh_memory.router.classify import value_in
+from nightmesh_memory.router.writing import ClassifiedStatement
+from nightmesh_memory.store.record import attribute_tag, wording
 
 REPLACE_CANDIDATES, FORGET_CANDIDATES = 3, 12
 LEAST_SIMILARITY = 0.1
@@ -34,12 +34,12 @@ SAME_FRAME = 0.6
 
 
 class Guesser:
-    def __init__(self, shelf: Shelf, judge: Judge, config: Config, origin: pb.Origin | None) -> None:
+    def __init__(self, memory: UserMemory, judge: Judge, config: Config, origin: pb.Origin | None) -> None:
         """With no origin, a request to forget covers every speaker."""
-        self._shelf, self._judge, self._config, self._origin = shelf, judge, config, origin
+        self._memory, self._judge, self._config, self._origin = memory, judge, config, origin
 
     def forgotten_by(self, request: str, query: Query) -> list[str]:
-        ranking = Ranking(self._shelf.book, self._shelf.index, query)
+        ranking = Ranking(self._memory.records, self._memory.index, query)
         records = self._similar(ranking, FORGET_CANDIDATES)
         threshold, forgets = self._config.forget_threshold, self._weigh(Relation.FORGETS, request, ranking, records)
         self._judge.uses["forgetting head"] += len(records)
@@ -49,19 +49,21 @@ class Guesser:
             meant += [clause for record in meant for clause in self._rest_of_sentence(record)]
         return [record.id for record in meant]
 
-    def hear(self, statement: Statement, query: Query) -> Heard:
+    def hear(self, statement: Statement, query: Query) -> ClassifiedStatement:
         if statement.intent is Intent.FORGET:
-            return Heard(statement, self.forgotten_by(statement.text, query))
+            return ClassifiedStatement(statement, self.forgotten_by(statement.text, query))
         threshold = self._config.replace_threshold
         if threshold == 1 or statement.is_doubtful:
-            return Heard(statement)
+            return ClassifiedStatement(statement)
         if LAUGHING.search(statement.text):  # it may be a joke, so it stands beside what it would replace
-            return Heard(replace(statement, fact=None) if self._holder_of(statement.fact) else statement)
+            return ClassifiedStatement(replace(statement, fact=None) if self._holder_of(statement.fact) else statement)
         just_said = self._just_said() if statement.intent is Intent.FIX else []
         if just_said and ADDS.search(statement.text):  # "And Peru too" leans on what was just said, and leaves it true
             subject = self._subject(just_said[-1])
-            return Heard(replace(statement, intent=Intent.FACT), subject=subject if "…" in subject else "")
-        held, ranking = self._holder_of(statement.fact), Ranking(self._shelf.book, self._shelf.index, query)
+            return ClassifiedStatement(
+                replace(statement, intent=Intent.FACT), subject=subject if "…" in subject else ""
+            )
+        held, ranking = self._holder_of(statement.fact), Ranking(self._memory.records, self._memory.index, query)
         similar = [
             each for each in just_said + self._similar(ranking, REPLACE_CANDIDATES) if _may_replace(statement, each)
         ]
@@ -70,7 +72,7 @@ class Guesser:
         self._judge.uses["same-fact head"] += len(records)
         scored = sorted(zip(chances, records, strict=True), key=lambda pair: -pair[0])
         if any(chance < VETO and record in held for chance, record in scored):
-            return Heard(replace(statement, fact=None))
+            return ClassifiedStatement(replace(statement, fact=None))
         is_bare = statement.signals_change and len(terms_of(statement.text)) <= BARE_TERMS
         discount = BARE_FIX_DISCOUNT if is_bare else FIX_DISCOUNT
         is_bare_number = is_bare and statement.fact is None and any(map(str.isdigit, statement.text))
@@ -85,7 +87,7 @@ class Guesser:
         if statement.intent is Intent.FIX:
             replaced = [each for each in replaced if each in just_said][:1] or replaced[:1]
         subject = self._subject(replaced[0]) if replaced and _needs_subject(statement, replaced[0]) else ""
-        return Heard(statement, [record.id for record in replaced], subject)
+        return ClassifiedStatement(statement, [record.id for record in replaced], subject)
 
     def _weigh(self, relation: Relation, text: str, ranking: Ranking, records: list[pb.Record]) -> Chances:
         pairs = [(text, wording(each)) for each in records]
@@ -99,13 +101,13 @@ class Guesser:
 
     def _rest_of_sentence(self, record: pb.Record) -> Iterator[pb.Record]:
         """A clause such as "valid until June" is part of the details of the one that it was cut from."""
-        while (after := self._shelf.book.beside(record)[1]) and continues(record.text, after.text):
+        while (after := self._memory.records.beside(record)[1]) and continues(record.text, after.text):
             yield (record := after)
 
     def _just_said(self) -> list[pb.Record]:
-        book = self._shelf.book
-        latest = book.get(book.latest_id()) or pb.Record()
-        records = book.tagged(("message", latest.message))[-FORGET_CANDIDATES:] or [latest]
+        records = self._memory.records
+        latest = records.get(records.latest_id()) or pb.Record()
+        records = records.tagged(("message", latest.message))[-FORGET_CANDIDATES:] or [latest]
         return [
             each
             for each in records
@@ -116,7 +118,7 @@ class Guesser:
         """The record that this fact's structure would supersede."""
         if fact is None or self._origin is None or has_many_values(fact):
             return []
-        named = self._shelf.book.tagged(attribute_tag(self._origin.speaker, fact.entity, fact.attribute))
+        named = self._memory.records.tagged(attribute_tag(self._origin.speaker, fact.entity, fact.attribute))
         return [each for each in named if self._is_own(each) and folded(each.fact.value) != folded(fact.value)][-1:]
 
     def _is_own(self, record: pb.Record) -> bool:

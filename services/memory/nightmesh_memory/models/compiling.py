@@ -10,7 +10,7 @@ import torch
 import transformers
 from onnxruntime.quantization import quantize_dynamic
 
-from nightmesh_memory.networks.modules import EncoderModule, JudgeModule
+from nightmesh_memory.models.modules import EncoderModule, JudgeModule
 
 MAX_TOKENS = 256
 

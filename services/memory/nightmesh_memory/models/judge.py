@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nightmesh_memory.networks.labels import PREFIXES, Part, Relation
-from nightmesh_memory.networks.runtime import THREAD, Network
+from nightmesh_memory.models.labels import PREFIXES, Part, Relation
+from nightmesh_memory.models.runtime import THREAD, Network
 
 WEIGHTS = Path(__file__).parent / "weights/judge.safetensors"
 CALIBRATION = WEIGHTS.with_name("calibration.json")

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from nightmesh.core.terms import folded, mentions, terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.language.structure import USER, attribute_key, entity_key
-from nightmesh_memory.records import versions
-from nightmesh_memory.records.book import Draft
-from nightmesh_memory.records.record import is_hidden, keys_of, searchable
+from nightmesh_memory.store import versions
+from nightmesh_memory.store.record import is_hidden, keys_of, searchable
+from nightmesh_memory.store.record_set import Draft
 
 PADDING = re.compile(
     r"^(?:(?:everything|all|anything|what|the \w+) (?:(?:that )?(?:i (?:said|told you)|you know) )?about "

@@ -17,16 +17,17 @@ from nightmesh.server.telemetry import from_zero
 from nightmesh.storage.store import FORMAT_VERSION, Store, opaque
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh.v1.memory_pb2_grpc import MemoryServiceServicer
-from nightmesh_memory import checks, feed
+from nightmesh_memory.api import feed, validation
 from nightmesh_memory.config import PARTS, Config, read_config, update_config
-from nightmesh_memory.library import Library, space_of
-from nightmesh_memory.records import forgetting, reading, writing
-from nightmesh_memory.records.book import Draft
-from nightmesh_memory.records.record import now
-from nightmesh_memory.refiner import Refiner
-from nightmesh_memory.routing.probing import USUAL_LIMIT
-from nightmesh_memory.routing.router import Router
-from nightmesh_memory.shelf import Shelf
+from nightmesh_memory.retrieval.cache import UserMemoryCache, space_of
+from nightmesh_memory.retrieval.user_memory import UserMemory
+from nightmesh_memory.router import writing
+from nightmesh_memory.router.probing import USUAL_LIMIT
+from nightmesh_memory.router.refiner import Refiner
+from nightmesh_memory.router.router import Router
+from nightmesh_memory.store import forgetting, reading
+from nightmesh_memory.store.record import now
+from nightmesh_memory.store.record_set import Draft
 
 Result = TypeVar("Result")
 
@@ -35,13 +36,13 @@ EFFECTS = from_zero(Metric("nightmesh_memory_records", "Records, by what happene
 
 
 class MemoryServicer(MemoryServiceServicer):
-    def __init__(self, store: Store, library: Library, router: Router, refiner: Refiner) -> None:
-        self._store, self._library, self._router, self._refiner = store, library, router, refiner
+    def __init__(self, store: Store, cache: UserMemoryCache, router: Router, refiner: Refiner) -> None:
+        self._store, self._cache, self._router, self._refiner = store, cache, router, refiner
 
     async def Observe(self, request: pb.ObserveRequest, context: Context) -> pb.ObserveResponse:
         config = await self._admit(request)
         require_text("text", request.text, MAX_TEXT_CHARACTERS)
-        checks.complete_origin(request.origin)
+        validation.complete_origin(request.origin)
         heard = await self._router.hear(request, config)
         effects = await self._change(
             request, lambda draft: writing.observe(draft, heard, request.origin, _hiding(config))
@@ -52,7 +53,7 @@ class MemoryServicer(MemoryServiceServicer):
 
     async def Write(self, request: pb.WriteRequest, context: Context) -> pb.WriteResponse:
         config = await self._admit(request)
-        checks.check_content(request)
+        validation.check_content(request)
         require(0 <= request.confidence <= 1, "`confidence` is out of range.", "Give 0 to 1.")
         doubtful = request.HasField("confidence") and request.confidence < config.quarantine_below
         return pb.WriteResponse(
@@ -61,7 +62,7 @@ class MemoryServicer(MemoryServiceServicer):
 
     async def Correct(self, request: pb.CorrectRequest, context: Context) -> pb.CorrectResponse:
         await self._admit(request)
-        checks.check_correction(request)
+        validation.check_correction(request)
         return pb.CorrectResponse(
             effects=await self._change(request, lambda draft: writing.correct(draft, request, now()))
         )
@@ -84,7 +85,7 @@ class MemoryServicer(MemoryServiceServicer):
 
     async def Forget(self, request: pb.ForgetRequest, context: Context) -> pb.ForgetResponse:
         config = await self._admit(request)
-        checks.check_forgetting(request)
+        validation.check_forgetting(request)
         guesses = await self._router.guess(request, config)
         effects = await self._change(request, lambda draft: writing.forget(draft, request, guesses, _hiding(config)))
         await self._store.scrub()
@@ -105,16 +106,18 @@ class MemoryServicer(MemoryServiceServicer):
         return pb.SearchResponse(evidence=await self._router.search(request, await self._admit(request)))
 
     async def GetRecord(self, request: pb.GetRecordRequest, context: Context) -> pb.GetRecordResponse:
-        return await self._read(request, lambda shelf: reading.get(shelf.book, request))
+        return await self._read(request, lambda memory: reading.get(memory.records, request))
 
     async def ListRecords(self, request: pb.ListRecordsRequest, context: Context) -> pb.ListRecordsResponse:
-        return await self._read(request, lambda shelf: reading.list_records(shelf.book, request, checks.as_of(request)))
+        return await self._read(
+            request, lambda memory: reading.list_records(memory.records, request, validation.as_of(request))
+        )
 
     async def ListHistory(self, request: pb.ListHistoryRequest, context: Context) -> pb.ListHistoryResponse:
-        return await self._read(request, lambda shelf: reading.history(shelf.book, request))
+        return await self._read(request, lambda memory: reading.history(memory.records, request))
 
     async def GetTrace(self, request: pb.GetTraceRequest, context: Context) -> pb.GetTraceResponse:
-        return await self._read(request, lambda shelf: pb.GetTraceResponse(decisions=list(shelf.decisions)))
+        return await self._read(request, lambda memory: pb.GetTraceResponse(decisions=list(memory.decisions)))
 
     async def WatchChanges(
         self, request: pb.WatchChangesRequest, context: Context
@@ -124,21 +127,23 @@ class MemoryServicer(MemoryServiceServicer):
             yield batch
 
     async def Export(self, request: pb.ExportRequest, context: Context) -> pb.ExportResponse:
-        page, token = await self._read(request, lambda shelf: page_of(shelf.book, lambda record: record.id, request))
+        page, token = await self._read(
+            request, lambda memory: page_of(memory.records, lambda record: record.id, request)
+        )
         return pb.ExportResponse(format_version=FORMAT_VERSION, records=page, next_page_token=token)
 
     async def Import(self, request: pb.ImportRequest, context: Context) -> pb.ImportResponse:
         await self._admit(request)
-        checks.check_import(request)
+        validation.check_import(request)
         return pb.ImportResponse(
             effects=await self._change(request, lambda draft: writing.restore(draft, request.records))
         )
 
     async def Audit(self, request: pb.AuditRequest, context: Context) -> pb.AuditResponse:
         await self._admit(request)
-        async with self._library.open(space := space_of(request.user)) as shelf:
-            findings = await to_completion(list, shelf.findings(await self._store.changes(space)))
-            return pb.AuditResponse(findings=findings, records=len(shelf.book))
+        async with self._cache.open(space := space_of(request.user)) as memory:
+            findings = await to_completion(list, memory.findings(await self._store.changes(space)))
+            return pb.AuditResponse(findings=findings, records=len(memory.records))
 
     async def GetState(self, request: pb.GetStateRequest, context: Context) -> pb.GetStateResponse:
         config, refiner = await read_config(self._store), self._refiner
@@ -149,9 +154,9 @@ class MemoryServicer(MemoryServiceServicer):
             state.components.add(name=name, detail=f"{setting}={value}", uses=uses, off=value == off_at)
         state.components.add(name="refiner", off=not config.refine, uses=refiner.uses, failures=refiner.failures)
         if request.user:
-            counts = await self._read(request, lambda shelf: Counter(record.state for record in shelf.book))
+            counts = await self._read(request, lambda memory: Counter(record.state for record in memory.records))
             state.records.update({enum_word(pb.RecordState.DESCRIPTOR, each): counts[each] for each in counts})
-        state.loaded_users = len(self._library.shelves)
+        state.loaded_users = len(self._cache.loaded)
         return state
 
     async def UpdateConfig(self, request: pb.UpdateConfigRequest, context: Context) -> pb.UpdateConfigResponse:
@@ -161,23 +166,25 @@ class MemoryServicer(MemoryServiceServicer):
     async def _admit(self, request: Any) -> Config:
         require_text("user", request.user, MAX_NAME_CHARACTERS)
         config = await read_config(self._store)
-        checks.check_mode(request.DESCRIPTOR.name.removesuffix("Request"), config)
+        validation.check_mode(request.DESCRIPTOR.name.removesuffix("Request"), config)
         return config
 
-    async def _read(self, request: Any, read: Callable[[Shelf], Result]) -> Result:
+    async def _read(self, request: Any, read: Callable[[UserMemory], Result]) -> Result:
         await self._admit(request)
-        async with self._library.open(space_of(request.user)) as shelf:
-            return await to_completion(read, shelf)
+        async with self._cache.open(space_of(request.user)) as memory:
+            return await to_completion(read, memory)
 
     async def _change(self, request: Any, edit: Callable[[Draft], None], **options: bool) -> pb.Effects:
-        effects = await self._library.change(space_of(request.user), _receipt_id(request), edit, **options)
+        effects = await self._cache.change(space_of(request.user), _receipt_id(request), edit, **options)
         for name in COUNTED_EFFECTS:
             EFFECTS.labels(name).inc(len(getattr(effects, name)))
         return effects
 
     async def _erase_all(self, request: pb.ResetRequest | pb.EraseUserRequest, *, mark: bool) -> int:
         await self._admit(request)
-        effects = await self._change(request, lambda draft: forgetting.erase(draft, draft.book), wipe=True, mark=mark)
+        effects = await self._change(
+            request, lambda draft: forgetting.erase(draft, draft.records), wipe=True, mark=mark
+        )
         await self._store.scrub()
         return len(effects.erased)
 

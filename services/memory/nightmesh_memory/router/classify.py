@@ -17,8 +17,8 @@ from nightmesh_memory.language.statements import (
     pieces_of,
 )
 from nightmesh_memory.language.structure import ADDS, USER, fact_in
-from nightmesh_memory.networks.judge import Judge, Reading
-from nightmesh_memory.networks.labels import Intent, Part
+from nightmesh_memory.models.judge import Judge, Reading
+from nightmesh_memory.models.labels import Intent, Part
 
 SURE_FIX = 0.9
 

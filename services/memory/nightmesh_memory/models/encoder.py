@@ -8,8 +8,8 @@ from itertools import count
 
 import numpy as np
 
-from nightmesh_memory.index import Vector, eight_bits
-from nightmesh_memory.networks.runtime import THREAD, Network
+from nightmesh_memory.models.runtime import THREAD, Network
+from nightmesh_memory.retrieval.index import Vector, eight_bits
 
 BATCH_SIZE = 32
 

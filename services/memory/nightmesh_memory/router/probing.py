@@ -10,11 +10,11 @@ from nightmesh_memory.config import Config
 from nightmesh_memory.language.cues import CHANGING
 from nightmesh_memory.language.statements import continues
 from nightmesh_memory.language.structure import ADDS, IMPLIED, USER
-from nightmesh_memory.networks.judge import Judge
-from nightmesh_memory.networks.labels import Intent, Relation
-from nightmesh_memory.records.book import Book
-from nightmesh_memory.records.record import evidence_of, version_order, wording
-from nightmesh_memory.routing.ranking import Candidate, Ranking
+from nightmesh_memory.models.judge import Judge
+from nightmesh_memory.models.labels import Intent, Relation
+from nightmesh_memory.retrieval.ranking import Candidate, Ranking
+from nightmesh_memory.store.record import evidence_of, version_order, wording
+from nightmesh_memory.store.record_set import RecordSet
 
 USUAL_LIMIT = 3
 # The first few are judged first, and the rest only if none of them surely answers.
@@ -47,8 +47,8 @@ class Path:
 
 
 class Inquiry:
-    def __init__(self, book: Book, ranking: Ranking, judge: Judge, config: Config) -> None:
-        self._book, self._ranking, self._judge, self._config = book, ranking, judge, config
+    def __init__(self, records: RecordSet, ranking: Ranking, judge: Judge, config: Config) -> None:
+        self._records, self._ranking, self._judge, self._config = records, ranking, judge, config
         self._paths: dict[tuple[str, ...], Path] = {}
 
     def search(self, limit: int) -> list[pb.Evidence]:
@@ -88,14 +88,14 @@ class Inquiry:
         """A statement about "him" or "it" is also judged after the one that it points back to."""
         paths: list[tuple[pb.Record, ...]] = [(each.record,) for each in candidates]
         for record in (each.record for each in candidates):
-            if (earlier := self._book.get(record.follows)) and self._ranking.allows(earlier):
+            if (earlier := self._records.get(record.follows)) and self._ranking.allows(earlier):
                 paths += [(earlier,), (earlier, record)]
         self._weigh(paths)
 
     def _in_their_sentences(self, candidates: list[Candidate]) -> Iterator[tuple[pb.Record, ...]]:
         """A clause such as "pager 0031" says whose it is only beside the one that it was cut from."""
         for record in (each.record for each in candidates):
-            before, after = self._book.beside(record)
+            before, after = self._records.beside(record)
             for first, second in ((before, record), (record, after)):
                 if first and second and continues(first.text, second.text) and self._ranking.allows(first, second):
                     yield from [(first,), (first, second)]
@@ -160,7 +160,7 @@ class Inquiry:
         """Last come the statements that go on about one of the others: "Her name is Clover"."""
         scored = [(record, path.answers) for path in paths for record in path.records]
         for record, score in scored[:USUAL_LIMIT]:
-            _, after = self._book.beside(record)
+            _, after = self._records.beside(record)
             if after and after.follows == record.id and self._ranking.allows(after):
                 scored.append((after, score))
         evidence: dict[str, pb.Evidence] = {}

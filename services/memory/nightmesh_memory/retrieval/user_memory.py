@@ -8,18 +8,18 @@ from google.protobuf.message import DecodeError
 
 from nightmesh.storage.store import Changes
 from nightmesh.v1 import memory_pb2 as pb
-from nightmesh_memory.index import Index, Vector
-from nightmesh_memory.records.audit import Finding, audit
-from nightmesh_memory.records.book import Book
-from nightmesh_memory.records.record import index_terms
+from nightmesh_memory.retrieval.index import Index, Vector
+from nightmesh_memory.store.audit import Finding, audit
+from nightmesh_memory.store.record import index_terms
+from nightmesh_memory.store.record_set import RecordSet
 
 RECORD, VECTOR, PROMPT, ERASED_MARK = "record/", "vector/", "prompt", "user-erased"
 KEPT_DECISIONS = 50
 
 
-class Shelf:
+class UserMemory:
     def __init__(self, encoder_digest: bytes, dimensions: int) -> None:
-        self.book, self.index, self.revision = Book(), Index(dimensions), 0
+        self.records, self.index, self.revision = RecordSet(), Index(dimensions), 0
         self.decisions: deque[pb.GetTraceResponse.Decision] = deque(maxlen=KEPT_DECISIONS)
         self.unencoded: set[str] = set()  # records whose stored vector is missing, or another encoder's
         self.unreadable: set[str] = set()
@@ -30,7 +30,7 @@ class Shelf:
             if entry.key.startswith(RECORD):
                 self._apply_record(entry.key.removeprefix(RECORD), entry.value)
             elif entry.key == PROMPT:
-                self.book.prompt = read_record("", entry.value) or pb.Record()
+                self.records.prompt = read_record("", entry.value) or pb.Record()
             elif entry.key == ERASED_MARK:
                 self.decisions.clear()
         for entry in changes.entries:
@@ -53,12 +53,12 @@ class Shelf:
     def findings(self, stored: Changes) -> Iterator[Finding]:
         """`stored` is everything in the store, read afresh."""
         yield from (Finding(kind="record", record_id=each, detail="It cannot be read.") for each in self.unreadable)
-        yield from audit(self.book)
+        yield from audit(self.records)
         keys = {entry.key for entry in stored.entries if entry.value is not None}
         records, vectors = (
             {key.removeprefix(kind) for key in keys if key.startswith(kind)} for kind in (RECORD, VECTOR)
         )
-        active = {record.id for record in self.book if record.state == pb.RECORD_STATE_ACTIVE}
+        active = {record.id for record in self.records if record.state == pb.RECORD_STATE_ACTIVE}
         for ids, detail in (
             (records - vectors, "It has no stored vector."),
             (vectors - records, "Its vector has outlived it."),
@@ -72,14 +72,14 @@ class Shelf:
         if record is None or record.state == pb.RECORD_STATE_RETRACTED:
             self.decisions.clear()  # a question may quote what is being forgotten
         if record is None:
-            self.book.remove(record_id)
+            self.records.remove(record_id)
             self.index.remove(record_id)
             self.unencoded.discard(record_id)
             self.unreadable |= {record_id} if value is not None else set()
             return
         if record_id not in self.index:
             self.unencoded.add(record_id)
-        self.book.put(record)
+        self.records.put(record)
         self.index.speakers.add(record.origin.speaker)
         terms = index_terms(record) if record.state == pb.RECORD_STATE_ACTIVE else None
         self.index.put(record_id, terms, record.origin.session)

@@ -9,11 +9,11 @@ import numpy as np
 
 from nightmesh.core.terms import terms_of
 from nightmesh.v1 import memory_pb2 as pb
-from nightmesh_memory.index import COMMON_TERM, Index, Vector
-from nightmesh_memory.networks.judge import Likeness
-from nightmesh_memory.records.book import Book
-from nightmesh_memory.records.record import wording
-from nightmesh_memory.routing.perspective import Perspective
+from nightmesh_memory.models.judge import Likeness
+from nightmesh_memory.retrieval.index import COMMON_TERM, Index, Vector
+from nightmesh_memory.retrieval.perspective import Perspective
+from nightmesh_memory.store.record import wording
+from nightmesh_memory.store.record_set import RecordSet
 
 MEANING_WEIGHT, CONTEXT_WEIGHT, SESSION_WEIGHT, SPEAKER_WEIGHT = 0.5, 0.7, 0.4, 0.25
 # A short remark, such as "Love the painting!", is near every question on its subject and answers none.
@@ -41,12 +41,12 @@ class Candidate:
 class Ranking:
     """One query against one user's records. `among` replaces the active ones."""
 
-    def __init__(self, book: Book, index: Index, query: Query, among: list[str] | None = None) -> None:
-        self._book, self._index, self.question = book, index, query.text
+    def __init__(self, records: RecordSet, index: Index, query: Query, among: list[str] | None = None) -> None:
+        self._records, self._index, self.question = records, index, query.text
         self.perspective = Perspective(query.text, index.speakers)
         self.terms = list(dict.fromkeys(terms_of(self.perspective.without_names())))[:MAX_QUERY_TERMS]
         holders = [index.holders(term) for term in self.terms]
-        weights = np.array([math.log(2 + len(book) / max(len(each), 1)) for each in holders], np.float32)
+        weights = np.array([math.log(2 + len(records) / max(len(each), 1)) for each in holders], np.float32)
         self._weights = weights / (weights.sum() or 1)
         self._holds = np.zeros((len(holders), index.size), bool)
         for row, slots in zip(self._holds, holders, strict=True):
@@ -85,7 +85,7 @@ class Ranking:
         candidates = []
         similarities = _blend(self._index.cosines(self._vector, nearest), self._words_held[nearest])
         for slot, similarity in zip(nearest, similarities, strict=True):
-            if record := self._book.get(self._index.id_at(slot)):
+            if record := self._records.get(self._index.id_at(slot)):
                 held = float(self._words_held[slot])
                 standing = float(scores[slot]) + SPEAKER_WEIGHT * (record.origin.speaker in self.perspective.subjects)
                 if in_context:
@@ -105,10 +105,10 @@ class Ranking:
 
     def _held_around(self, record: pb.Record, alone: float) -> float:
         """The share of the words in its whole message. Those in the two messages on each side count for less."""
-        own, (before, after) = self._book.ids(("message", record.message))[:POOL], self._neighbours(record)
+        own, (before, after) = self._records.ids(("message", record.message))[:POOL], self._neighbours(record)
         near = before + after
         for side, ids in enumerate((before, after)):
-            near += self._neighbours(neighbour)[side] if ids and (neighbour := self._book.get(ids[0])) else ()
+            near += self._neighbours(neighbour)[side] if ids and (neighbour := self._records.get(ids[0])) else ()
         if len(own) <= 1 and not near:
             return alone
         in_own, in_near = (self._holds[:, self._index.slots(ids)].any(1) for ids in (own, near))
@@ -116,7 +116,9 @@ class Ranking:
 
     def _neighbours(self, record: pb.Record) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The records of the message that this one replies to, and of the reply to it."""
-        return self._book.ids(("message", record.replies_to))[:POOL], self._book.ids(("reply", record.message))[:POOL]
+        return self._records.ids(("message", record.replies_to))[:POOL], self._records.ids(("reply", record.message))[
+            :POOL
+        ]
 
 
 def _blend(cosines: np.ndarray, words_held: np.ndarray) -> np.ndarray:

@@ -75,7 +75,7 @@ def _compiled(model: Path, tuning: Path | None) -> Path:
     target = assets_folder() / hashlib.sha256(source).hexdigest()[:16]
     with FileLock(target.with_suffix(".lock")):
         if not target.exists():
-            from nightmesh_memory.networks.compiling import compile_network  # torch takes seconds to import
+            from nightmesh_memory.models.compiling import compile_network  # torch takes seconds to import
 
             structlog.get_logger().info("compiling a model, once", model=str(model))
             with tempfile.TemporaryDirectory(dir=target.parent) as scratch:

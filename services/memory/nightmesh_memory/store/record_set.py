@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from nightmesh.v1 import memory_pb2 as pb
-from nightmesh_memory.records.record import Tag, tags_of, version_order
+from nightmesh_memory.store.record import Tag, tags_of, version_order
 
 
-class Book:
+class RecordSet:
     """Records are held serialized, at a tenth of the memory, and each read gives a copy."""
 
     def __init__(self) -> None:
@@ -58,25 +58,25 @@ class Book:
 class Draft:
     """Reads as the book would with the changes made. The book itself changes only once they are stored."""
 
-    def __init__(self, book: Book) -> None:
-        self.book, self.changed, self.effects = book, Book(), pb.Effects()
+    def __init__(self, book: RecordSet) -> None:
+        self.records, self.changed, self.effects = book, RecordSet(), pb.Effects()
         self.erased: set[str] = set()
         self.prompt = book.prompt
 
     def __iter__(self) -> Iterator[pb.Record]:
-        yield from filter(self._is_untouched, self.book)
+        yield from filter(self._is_untouched, self.records)
         yield from self.changed
 
     def get(self, record_id: str) -> pb.Record | None:
-        return None if record_id in self.erased else self.changed.get(record_id) or self.book.get(record_id)
+        return None if record_id in self.erased else self.changed.get(record_id) or self.records.get(record_id)
 
     def tagged(self, tag: Tag) -> list[pb.Record]:
         return sorted(
-            [*filter(self._is_untouched, self.book.tagged(tag)), *self.changed.tagged(tag)], key=version_order
+            [*filter(self._is_untouched, self.records.tagged(tag)), *self.changed.tagged(tag)], key=version_order
         )
 
     def latest(self) -> pb.Record | None:
-        return self.get(max(self.book.latest_id(), self.changed.latest_id()))
+        return self.get(max(self.records.latest_id(), self.changed.latest_id()))
 
     def put(self, record: pb.Record) -> None:
         if record != self.get(record.id):
