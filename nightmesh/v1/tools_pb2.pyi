@@ -52,19 +52,23 @@ class ManagedWorkspace(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Names the workspace, and its branch `nightmesh/<name>`."""
     source: _builtins.str
     """An absolute path under the workspace roots, or a git URL."""
+    owner: _builtins.str
+    """The user whose name it is. Each owner's workspace of a name is a different one. Empty for the operator."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         source: _builtins.str = ...,
+        owner: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "owner", b"owner", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -238,15 +242,19 @@ class OpenWorkspaceResponse(_message.Message):
     HEAD_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
     PUBLISH_ERROR_FIELD_NUMBER: _builtins.int
+    BRANCH_FIELD_NUMBER: _builtins.int
     sandbox: Global___Sandbox.ValueType
     head: _builtins.str
     """The rest is set for a managed workspace. If someone else has moved or deleted the published
-    branch, the head follows it.
+    branch, the head follows it. Once the source's HEAD holds the branch's work, merged or squashed,
+    the head starts again from there, and set-up is forgotten.
     """
     base: _builtins.str
     """Where the head forks from the source's own HEAD."""
     publish_error: _builtins.str
     """Why the branch is behind the head, if it is."""
+    branch: _builtins.str
+    """`nightmesh/<name>`, or `nightmesh-<name>` where git cannot make that branch or another owner has it."""
     @_builtins.property
     def workspace(self) -> Global___Workspace: ...
     def __init__(
@@ -257,10 +265,11 @@ class OpenWorkspaceResponse(_message.Message):
         head: _builtins.str = ...,
         base: _builtins.str = ...,
         publish_error: _builtins.str = ...,
+        branch: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "head", b"head", "publish_error", b"publish_error", "sandbox", b"sandbox", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "branch", b"branch", "head", b"head", "publish_error", b"publish_error", "sandbox", b"sandbox", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
