@@ -2,14 +2,15 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 TORCH := 2.13.0
-REGISTRY ?= nightmesh
+REGISTRY ?= localhost/nightmesh
+BUILDER ?= docker
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 GPU := $(findstring GPU 0,$(shell nvidia-smi -L 2>/dev/null))
 CPU_LINUX := $(if $(GPU),,$(filter Linux,$(shell uname -s)))
 EXTRAS := $(if $(GPU),vllm,local),dev
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: run install test test-vllm test-deploy chaos lint generate protos release images train-router bench-router bench-chat bench-tools bench-memory bench-inference bench-night bench-load
+.PHONY: run install test test-vllm test-deploy chaos lint generate protos manifests release images train-router bench-router bench-chat bench-tools bench-memory bench-inference bench-night bench-load
 
 run: install  ## Show memory and an unattended run on the real model.
 	$(BIN)/python examples/demo.py
@@ -27,7 +28,7 @@ test-vllm: .venv-vllm/installed
 test-deploy: install .tools/deploy-installed
 	$(BIN)/pytest tests/deploy/test_*.py
 
-chaos bench-load release: export PATH := $(CURDIR)/.tools/env/bin:$(PATH)
+chaos bench-load manifests release: export PATH := $(CURDIR)/.tools/env/bin:$(PATH)
 
 chaos: install .tools/installed
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
@@ -49,14 +50,18 @@ generate protos: install
 	$(call generate,.)
 	$(BIN)/python -m scripts.generate
 
+# The Kustomize files, from the Helm chart. `make test-deploy` fails if they are stale.
+manifests: install .tools/deploy-installed
+	$(BIN)/python -m scripts.manifests
+
 # What later releases must not break.
 release: install .tools/installed
 	$(BIN)/buf build --exclude-source-info -o protos/released.binpb
 	$(BIN)/python -m tests.compatibility.record
 
 images:
-	docker build -f deploy/docker/vllm.Dockerfile -t $(REGISTRY)/inference:$(VERSION) .
-	for service in memory tools harness inference-cpu; do docker build -f deploy/docker/Dockerfile \
+	$(BUILDER) build -f deploy/docker/vllm.Dockerfile -t $(REGISTRY)/inference:$(VERSION) .
+	for service in memory tools harness inference-cpu; do $(BUILDER) build -f deploy/docker/Dockerfile \
 		--build-arg SERVICE=$${service%-cpu} -t $(REGISTRY)/$$service:$(VERSION) . || exit; done
 
 # glibc would otherwise return each step's memory to the system, and fault it in again.
@@ -118,5 +123,5 @@ $(VENV)/installed: pyproject.toml
 	touch $@
 
 .tools/deploy-installed: scripts/install-test-tools.sh .tools/installed
-	bash $< kube-apiserver:kubernetes-server etcd kustomize docker-compose
+	bash $< kube-apiserver:kubernetes-server etcd helm:kubernetes-helm kustomize docker-compose actionlint shellcheck
 	touch $@
