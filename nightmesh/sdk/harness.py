@@ -68,6 +68,9 @@ class HarnessClient:
     def delete_session(self, user: str, name: str) -> None:
         self._transport.call(self._stub.DeleteSession, pb.DeleteSessionRequest(user=user, name=name))
 
+    def undo_turn(self, user: str, session: str) -> pb.UndoTurnResponse:
+        return self._transport.call(self._stub.UndoTurn, pb.UndoTurnRequest(user=user, session=session))
+
     def configure_chat(self, history_tokens: int | None = None) -> pb.ConfigureChatResponse:
         return self._transport.call(self._stub.ConfigureChat, pb.ConfigureChatRequest(history_tokens=history_tokens))
 

@@ -86,7 +86,7 @@ class _GuardEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Guard.ValueType
     GUARD_FORMAT_RETRY: _Guard.ValueType  # 1
     """A reply could not be read, and was asked for again."""
     GUARD_VERIFY_RETRY: _Guard.ValueType  # 2
-    """A quantity came from nowhere, and the model was told to measure it."""
+    """The answer held something that no source gave, and was asked for again."""
     GUARD_GARBLED: _Guard.ValueType  # 3
     """The answer loops, speaks as another role or holds tool tags. No later prompt holds it."""
     GUARD_CONSTRAINT: _Guard.ValueType  # 4
@@ -99,7 +99,7 @@ GUARD_UNSPECIFIED: Guard.ValueType  # 0
 GUARD_FORMAT_RETRY: Guard.ValueType  # 1
 """A reply could not be read, and was asked for again."""
 GUARD_VERIFY_RETRY: Guard.ValueType  # 2
-"""A quantity came from nowhere, and the model was told to measure it."""
+"""The answer held something that no source gave, and was asked for again."""
 GUARD_GARBLED: Guard.ValueType  # 3
 """The answer loops, speaks as another role or holds tool tags. No later prompt holds it."""
 GUARD_CONSTRAINT: Guard.ValueType  # 4
@@ -215,8 +215,8 @@ Global___ChatRequest: _TypeAlias = ChatRequest  # noqa: Y015
 
 @_typing.final
 class ClientConversation(_message.Message):
-    """Only a last message from the user is observed, so resending the earlier ones stores nothing. A turn
-    that held a fact since forgotten is left out of the prompt, with the turns that could echo it.
+    """Only what the user typed in the last message is observed, so resending the earlier ones stores nothing.
+    A fact that has been forgotten is taken out of the prompt, wherever it is said or echoed.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -224,6 +224,7 @@ class ClientConversation(_message.Message):
     MESSAGES_FIELD_NUMBER: _builtins.int
     TOOLS_FIELD_NUMBER: _builtins.int
     TOOL_CHOICE_FIELD_NUMBER: _builtins.int
+    RESPONSE_FORMAT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[_inference_pb2.Message]:
         """They end with the user's words, or with the results of the client's tools."""
@@ -234,16 +235,19 @@ class ClientConversation(_message.Message):
 
     @_builtins.property
     def tool_choice(self) -> _inference_pb2.ToolChoice: ...
+    @_builtins.property
+    def response_format(self) -> _inference_pb2.ResponseFormat: ...
     def __init__(
         self,
         *,
         messages: _abc.Iterable[_inference_pb2.Message] | None = ...,
         tools: _abc.Iterable[_inference_pb2.ToolSpec] | None = ...,
         tool_choice: _inference_pb2.ToolChoice | None = ...,
+        response_format: _inference_pb2.ResponseFormat | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["tool_choice", b"tool_choice"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["response_format", b"response_format", "tool_choice", b"tool_choice"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["messages", b"messages", "tool_choice", b"tool_choice", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["messages", b"messages", "response_format", b"response_format", "tool_choice", b"tool_choice", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -365,12 +369,18 @@ class Turn(_message.Message):
     CLIENT_CALLS_FIELD_NUMBER: _builtins.int
     READ_RECORD_IDS_FIELD_NUMBER: _builtins.int
     ELAPSED_FIELD_NUMBER: _builtins.int
+    SOURCE_PATHS_FIELD_NUMBER: _builtins.int
+    UNSUPPORTED_FIELD_NUMBER: _builtins.int
+    UNREAD_FILES_FIELD_NUMBER: _builtins.int
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    CHANGE_SET_FIELD_NUMBER: _builtins.int
+    FACTS_FIELD_NUMBER: _builtins.int
     session: _builtins.str
     answer: _builtins.str
     """Empty only with TURN_STOP_CLIENT_CALLS."""
     stop: Global___TurnStop.ValueType
     unverified: _builtins.bool
-    """The answer holds a measured quantity that no tool, record or user gave."""
+    """The answer presents a number, name, path or change as real, and no file, tool, record or user gave it."""
     memory_error: _builtins.str
     """Memory could not be reached, so the turn went on without it."""
     contention: _inference_pb2.Contention.ValueType
@@ -384,6 +394,11 @@ class Turn(_message.Message):
     """How much of the prompt came from memory and the archive."""
     recalled_turns: _builtins.int
     """Archived turns that the model was shown."""
+    unread_files: _builtins.int
+    """Files that the search of the folder did not reach."""
+    workspace: _builtins.str
+    """Set when the turn changed files: the tools service's names for the folder and for those changes."""
+    change_set: _builtins.str
     @_builtins.property
     def probe(self) -> _memory_pb2.ProbeResponse: ...
     @_builtins.property
@@ -410,6 +425,20 @@ class Turn(_message.Message):
 
     @_builtins.property
     def elapsed(self) -> _duration_pb2.Duration: ...
+    @_builtins.property
+    def source_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The files that the answer draws on."""
+
+    @_builtins.property
+    def unsupported(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """With `unverified`: what it is that no source gave."""
+
+    @_builtins.property
+    def facts(self) -> _containers.RepeatedCompositeFieldContainer[Global___HeldFact]:
+        """The records that the turn said or was shown. A session keeps them so that it can find their
+        words once memory has erased its own copy.
+        """
+
     def __init__(
         self,
         *,
@@ -433,14 +462,45 @@ class Turn(_message.Message):
         client_calls: _abc.Iterable[_inference_pb2.ToolCall] | None = ...,
         read_record_ids: _abc.Iterable[_builtins.str] | None = ...,
         elapsed: _duration_pb2.Duration | None = ...,
+        source_paths: _abc.Iterable[_builtins.str] | None = ...,
+        unsupported: _abc.Iterable[_builtins.str] | None = ...,
+        unread_files: _builtins.int = ...,
+        workspace: _builtins.str = ...,
+        change_set: _builtins.str = ...,
+        facts: _abc.Iterable[Global___HeldFact] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["compaction", b"compaction", "elapsed", b"elapsed", "observed", b"observed", "probe", b"probe", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "client_calls", b"client_calls", "compaction", b"compaction", "contention", b"contention", "elapsed", b"elapsed", "evidence_tokens", b"evidence_tokens", "guards", b"guards", "memory_error", b"memory_error", "observed", b"observed", "probe", b"probe", "read_record_ids", b"read_record_ids", "recalled_turns", b"recalled_turns", "sandbox", b"sandbox", "session", b"session", "stop", b"stop", "text", b"text", "tool_uses", b"tool_uses", "trace_id", b"trace_id", "unverified", b"unverified", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "change_set", b"change_set", "client_calls", b"client_calls", "compaction", b"compaction", "contention", b"contention", "elapsed", b"elapsed", "evidence_tokens", b"evidence_tokens", "facts", b"facts", "guards", b"guards", "memory_error", b"memory_error", "observed", b"observed", "probe", b"probe", "read_record_ids", b"read_record_ids", "recalled_turns", b"recalled_turns", "sandbox", b"sandbox", "session", b"session", "source_paths", b"source_paths", "stop", b"stop", "text", b"text", "tool_uses", b"tool_uses", "trace_id", b"trace_id", "unread_files", b"unread_files", "unsupported", b"unsupported", "unverified", b"unverified", "usage", b"usage", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Turn: _TypeAlias = Turn  # noqa: Y015
+
+@_typing.final
+class HeldFact(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECORD_ID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    record_id: _builtins.str
+    text: _builtins.str
+    value: _builtins.str
+    def __init__(
+        self,
+        *,
+        record_id: _builtins.str = ...,
+        text: _builtins.str = ...,
+        value: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["record_id", b"record_id", "text", b"text", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HeldFact: _TypeAlias = HeldFact  # noqa: Y015
 
 @_typing.final
 class Session(_message.Message):
@@ -775,6 +835,66 @@ class DeleteSessionResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeleteSessionResponse: _TypeAlias = DeleteSessionResponse  # noqa: Y015
+
+@_typing.final
+class UndoTurnRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
+    SESSION_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """For 24 hours, a repeat with the same id returns the first result and changes nothing."""
+    user: _builtins.str
+    session: _builtins.str
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        user: _builtins.str = ...,
+        session: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "session", b"session", "user", b"user"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UndoTurnRequest: _TypeAlias = UndoTurnRequest  # noqa: Y015
+
+@_typing.final
+class UndoTurnResponse(_message.Message):
+    """Empty when there was nothing to undo."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ERASED_RECORD_IDS_FIELD_NUMBER: _builtins.int
+    RESTORED_RECORD_IDS_FIELD_NUMBER: _builtins.int
+    RESTORED_PATHS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def erased_record_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The records that were erased."""
+
+    @_builtins.property
+    def restored_record_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The records that are active again."""
+
+    @_builtins.property
+    def restored_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        erased_record_ids: _abc.Iterable[_builtins.str] | None = ...,
+        restored_record_ids: _abc.Iterable[_builtins.str] | None = ...,
+        restored_paths: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["erased_record_ids", b"erased_record_ids", "restored_paths", b"restored_paths", "restored_record_ids", b"restored_record_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UndoTurnResponse: _TypeAlias = UndoTurnResponse  # noqa: Y015
 
 @_typing.final
 class ConfigureChatRequest(_message.Message):

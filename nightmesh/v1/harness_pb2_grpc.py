@@ -66,6 +66,11 @@ class HarnessServiceStub:
                 request_serializer=nightmesh_dot_v1_dot_harness__pb2.DeleteSessionRequest.SerializeToString,
                 response_deserializer=nightmesh_dot_v1_dot_harness__pb2.DeleteSessionResponse.FromString,
                 _registered_method=True)
+        self.UndoTurn = channel.unary_unary(
+                '/nightmesh.v1.HarnessService/UndoTurn',
+                request_serializer=nightmesh_dot_v1_dot_harness__pb2.UndoTurnRequest.SerializeToString,
+                response_deserializer=nightmesh_dot_v1_dot_harness__pb2.UndoTurnResponse.FromString,
+                _registered_method=True)
         self.ConfigureChat = channel.unary_unary(
                 '/nightmesh.v1.HarnessService/ConfigureChat',
                 request_serializer=nightmesh_dot_v1_dot_harness__pb2.ConfigureChatRequest.SerializeToString,
@@ -148,6 +153,14 @@ class HarnessServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def UndoTurn(self, request, context):
+        """UndoTurn takes back what the session's latest turn that still has an effect did to memory and to
+        files. It fails with EDIT_MISMATCH, and undoes nothing, if one of the files has been changed since.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ConfigureChat(self, request, context):
         """ConfigureChat changes the live settings that are given, on every replica, and returns them all.
         """
@@ -225,6 +238,11 @@ def add_HarnessServiceServicer_to_server(servicer, server):
                     servicer.DeleteSession,
                     request_deserializer=nightmesh_dot_v1_dot_harness__pb2.DeleteSessionRequest.FromString,
                     response_serializer=nightmesh_dot_v1_dot_harness__pb2.DeleteSessionResponse.SerializeToString,
+            ),
+            'UndoTurn': grpc.unary_unary_rpc_method_handler(
+                    servicer.UndoTurn,
+                    request_deserializer=nightmesh_dot_v1_dot_harness__pb2.UndoTurnRequest.FromString,
+                    response_serializer=nightmesh_dot_v1_dot_harness__pb2.UndoTurnResponse.SerializeToString,
             ),
             'ConfigureChat': grpc.unary_unary_rpc_method_handler(
                     servicer.ConfigureChat,
@@ -421,6 +439,33 @@ class HarnessService:
             '/nightmesh.v1.HarnessService/DeleteSession',
             nightmesh_dot_v1_dot_harness__pb2.DeleteSessionRequest.SerializeToString,
             nightmesh_dot_v1_dot_harness__pb2.DeleteSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UndoTurn(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/nightmesh.v1.HarnessService/UndoTurn',
+            nightmesh_dot_v1_dot_harness__pb2.UndoTurnRequest.SerializeToString,
+            nightmesh_dot_v1_dot_harness__pb2.UndoTurnResponse.FromString,
             options,
             channel_credentials,
             insecure,

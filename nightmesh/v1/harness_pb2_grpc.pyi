@@ -52,6 +52,10 @@ class HarnessServiceStub:
     """UpdateSession replaces a session's rules and budget, and starts the session if need be."""
     DeleteSession: _grpc.UnaryUnaryMultiCallable[_harness_pb2.DeleteSessionRequest, _harness_pb2.DeleteSessionResponse]
     """DeleteSession erases a session and its archive, and succeeds if there is none. Facts stay in memory."""
+    UndoTurn: _grpc.UnaryUnaryMultiCallable[_harness_pb2.UndoTurnRequest, _harness_pb2.UndoTurnResponse]
+    """UndoTurn takes back what the session's latest turn that still has an effect did to memory and to
+    files. It fails with EDIT_MISMATCH, and undoes nothing, if one of the files has been changed since.
+    """
     ConfigureChat: _grpc.UnaryUnaryMultiCallable[_harness_pb2.ConfigureChatRequest, _harness_pb2.ConfigureChatResponse]
     """ConfigureChat changes the live settings that are given, on every replica, and returns them all."""
     StartRun: _grpc.UnaryUnaryMultiCallable[_harness_pb2.StartRunRequest, _harness_pb2.StartRunResponse]
@@ -94,6 +98,10 @@ class HarnessServiceAsyncStub(HarnessServiceStub):
     """UpdateSession replaces a session's rules and budget, and starts the session if need be."""
     DeleteSession: _aio.UnaryUnaryMultiCallable[_harness_pb2.DeleteSessionRequest, _harness_pb2.DeleteSessionResponse]  # type: ignore[assignment]
     """DeleteSession erases a session and its archive, and succeeds if there is none. Facts stay in memory."""
+    UndoTurn: _aio.UnaryUnaryMultiCallable[_harness_pb2.UndoTurnRequest, _harness_pb2.UndoTurnResponse]  # type: ignore[assignment]
+    """UndoTurn takes back what the session's latest turn that still has an effect did to memory and to
+    files. It fails with EDIT_MISMATCH, and undoes nothing, if one of the files has been changed since.
+    """
     ConfigureChat: _aio.UnaryUnaryMultiCallable[_harness_pb2.ConfigureChatRequest, _harness_pb2.ConfigureChatResponse]  # type: ignore[assignment]
     """ConfigureChat changes the live settings that are given, on every replica, and returns them all."""
     StartRun: _aio.UnaryUnaryMultiCallable[_harness_pb2.StartRunRequest, _harness_pb2.StartRunResponse]  # type: ignore[assignment]
@@ -169,6 +177,16 @@ class HarnessServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_harness_pb2.DeleteSessionResponse, _abc.Awaitable[_harness_pb2.DeleteSessionResponse]]:
         """DeleteSession erases a session and its archive, and succeeds if there is none. Facts stay in memory."""
+
+    @_abc_1.abstractmethod
+    def UndoTurn(
+        self,
+        request: _harness_pb2.UndoTurnRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_harness_pb2.UndoTurnResponse, _abc.Awaitable[_harness_pb2.UndoTurnResponse]]:
+        """UndoTurn takes back what the session's latest turn that still has an effect did to memory and to
+        files. It fails with EDIT_MISMATCH, and undoes nothing, if one of the files has been changed since.
+        """
 
     @_abc_1.abstractmethod
     def ConfigureChat(

@@ -92,6 +92,36 @@ class ToolsServiceStub:
                 request_serializer=nightmesh_dot_v1_dot_tools__pb2.EditFileRequest.SerializeToString,
                 response_deserializer=nightmesh_dot_v1_dot_tools__pb2.EditFileResponse.FromString,
                 _registered_method=True)
+        self.AddLine = channel.unary_unary(
+                '/nightmesh.v1.ToolsService/AddLine',
+                request_serializer=nightmesh_dot_v1_dot_tools__pb2.AddLineRequest.SerializeToString,
+                response_deserializer=nightmesh_dot_v1_dot_tools__pb2.AddLineResponse.FromString,
+                _registered_method=True)
+        self.RemoveLine = channel.unary_unary(
+                '/nightmesh.v1.ToolsService/RemoveLine',
+                request_serializer=nightmesh_dot_v1_dot_tools__pb2.RemoveLineRequest.SerializeToString,
+                response_deserializer=nightmesh_dot_v1_dot_tools__pb2.RemoveLineResponse.FromString,
+                _registered_method=True)
+        self.UndoChanges = channel.unary_unary(
+                '/nightmesh.v1.ToolsService/UndoChanges',
+                request_serializer=nightmesh_dot_v1_dot_tools__pb2.UndoChangesRequest.SerializeToString,
+                response_deserializer=nightmesh_dot_v1_dot_tools__pb2.UndoChangesResponse.FromString,
+                _registered_method=True)
+        self.FindPassages = channel.unary_unary(
+                '/nightmesh.v1.ToolsService/FindPassages',
+                request_serializer=nightmesh_dot_v1_dot_tools__pb2.FindPassagesRequest.SerializeToString,
+                response_deserializer=nightmesh_dot_v1_dot_tools__pb2.FindPassagesResponse.FromString,
+                _registered_method=True)
+        self.Tally = channel.unary_unary(
+                '/nightmesh.v1.ToolsService/Tally',
+                request_serializer=nightmesh_dot_v1_dot_tools__pb2.TallyRequest.SerializeToString,
+                response_deserializer=nightmesh_dot_v1_dot_tools__pb2.TallyResponse.FromString,
+                _registered_method=True)
+        self.Calculate = channel.unary_unary(
+                '/nightmesh.v1.ToolsService/Calculate',
+                request_serializer=nightmesh_dot_v1_dot_tools__pb2.CalculateRequest.SerializeToString,
+                response_deserializer=nightmesh_dot_v1_dot_tools__pb2.CalculateResponse.FromString,
+                _registered_method=True)
         self.ListFiles = channel.unary_unary(
                 '/nightmesh.v1.ToolsService/ListFiles',
                 request_serializer=nightmesh_dot_v1_dot_tools__pb2.ListFilesRequest.SerializeToString,
@@ -249,6 +279,50 @@ class ToolsServiceServicer:
 
     def EditFile(self, request, context):
         """EditFile atomically replaces text that occurs exactly once in a file.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddLine(self, request, context):
+        """AddLine atomically adds a line to the end of a UTF-8 file, ending it as the file's others end.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveLine(self, request, context):
+        """RemoveLine atomically removes the line that is a text, or else the only line that holds it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UndoChanges(self, request, context):
+        """UndoChanges puts back the files of a change set. If one has been changed since, it fails with
+        EDIT_MISMATCH and puts back none. A workspace keeps its last 20 change sets.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindPassages(self, request, context):
+        """FindPassages returns the passages that bear most on a request, within a budget. It leaves out
+        what git ignores and what looks like a secret, unless the request names the file.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Tally(self, request, context):
+        """Tally counts, adds up and sorts a table's rows or a text's lines.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Calculate(self, request, context):
+        """Calculate works out an arithmetic expression.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -415,6 +489,36 @@ def add_ToolsServiceServicer_to_server(servicer, server):
                     servicer.EditFile,
                     request_deserializer=nightmesh_dot_v1_dot_tools__pb2.EditFileRequest.FromString,
                     response_serializer=nightmesh_dot_v1_dot_tools__pb2.EditFileResponse.SerializeToString,
+            ),
+            'AddLine': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddLine,
+                    request_deserializer=nightmesh_dot_v1_dot_tools__pb2.AddLineRequest.FromString,
+                    response_serializer=nightmesh_dot_v1_dot_tools__pb2.AddLineResponse.SerializeToString,
+            ),
+            'RemoveLine': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveLine,
+                    request_deserializer=nightmesh_dot_v1_dot_tools__pb2.RemoveLineRequest.FromString,
+                    response_serializer=nightmesh_dot_v1_dot_tools__pb2.RemoveLineResponse.SerializeToString,
+            ),
+            'UndoChanges': grpc.unary_unary_rpc_method_handler(
+                    servicer.UndoChanges,
+                    request_deserializer=nightmesh_dot_v1_dot_tools__pb2.UndoChangesRequest.FromString,
+                    response_serializer=nightmesh_dot_v1_dot_tools__pb2.UndoChangesResponse.SerializeToString,
+            ),
+            'FindPassages': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindPassages,
+                    request_deserializer=nightmesh_dot_v1_dot_tools__pb2.FindPassagesRequest.FromString,
+                    response_serializer=nightmesh_dot_v1_dot_tools__pb2.FindPassagesResponse.SerializeToString,
+            ),
+            'Tally': grpc.unary_unary_rpc_method_handler(
+                    servicer.Tally,
+                    request_deserializer=nightmesh_dot_v1_dot_tools__pb2.TallyRequest.FromString,
+                    response_serializer=nightmesh_dot_v1_dot_tools__pb2.TallyResponse.SerializeToString,
+            ),
+            'Calculate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Calculate,
+                    request_deserializer=nightmesh_dot_v1_dot_tools__pb2.CalculateRequest.FromString,
+                    response_serializer=nightmesh_dot_v1_dot_tools__pb2.CalculateResponse.SerializeToString,
             ),
             'ListFiles': grpc.unary_unary_rpc_method_handler(
                     servicer.ListFiles,
@@ -770,6 +874,168 @@ class ToolsService:
             '/nightmesh.v1.ToolsService/EditFile',
             nightmesh_dot_v1_dot_tools__pb2.EditFileRequest.SerializeToString,
             nightmesh_dot_v1_dot_tools__pb2.EditFileResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddLine(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/nightmesh.v1.ToolsService/AddLine',
+            nightmesh_dot_v1_dot_tools__pb2.AddLineRequest.SerializeToString,
+            nightmesh_dot_v1_dot_tools__pb2.AddLineResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveLine(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/nightmesh.v1.ToolsService/RemoveLine',
+            nightmesh_dot_v1_dot_tools__pb2.RemoveLineRequest.SerializeToString,
+            nightmesh_dot_v1_dot_tools__pb2.RemoveLineResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UndoChanges(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/nightmesh.v1.ToolsService/UndoChanges',
+            nightmesh_dot_v1_dot_tools__pb2.UndoChangesRequest.SerializeToString,
+            nightmesh_dot_v1_dot_tools__pb2.UndoChangesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindPassages(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/nightmesh.v1.ToolsService/FindPassages',
+            nightmesh_dot_v1_dot_tools__pb2.FindPassagesRequest.SerializeToString,
+            nightmesh_dot_v1_dot_tools__pb2.FindPassagesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Tally(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/nightmesh.v1.ToolsService/Tally',
+            nightmesh_dot_v1_dot_tools__pb2.TallyRequest.SerializeToString,
+            nightmesh_dot_v1_dot_tools__pb2.TallyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Calculate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/nightmesh.v1.ToolsService/Calculate',
+            nightmesh_dot_v1_dot_tools__pb2.CalculateRequest.SerializeToString,
+            nightmesh_dot_v1_dot_tools__pb2.CalculateResponse.FromString,
             options,
             channel_credentials,
             insecure,

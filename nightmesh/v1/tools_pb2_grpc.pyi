@@ -69,6 +69,22 @@ class ToolsServiceStub:
     """
     EditFile: _grpc.UnaryUnaryMultiCallable[_tools_pb2.EditFileRequest, _tools_pb2.EditFileResponse]
     """EditFile atomically replaces text that occurs exactly once in a file."""
+    AddLine: _grpc.UnaryUnaryMultiCallable[_tools_pb2.AddLineRequest, _tools_pb2.AddLineResponse]
+    """AddLine atomically adds a line to the end of a UTF-8 file, ending it as the file's others end."""
+    RemoveLine: _grpc.UnaryUnaryMultiCallable[_tools_pb2.RemoveLineRequest, _tools_pb2.RemoveLineResponse]
+    """RemoveLine atomically removes the line that is a text, or else the only line that holds it."""
+    UndoChanges: _grpc.UnaryUnaryMultiCallable[_tools_pb2.UndoChangesRequest, _tools_pb2.UndoChangesResponse]
+    """UndoChanges puts back the files of a change set. If one has been changed since, it fails with
+    EDIT_MISMATCH and puts back none. A workspace keeps its last 20 change sets.
+    """
+    FindPassages: _grpc.UnaryUnaryMultiCallable[_tools_pb2.FindPassagesRequest, _tools_pb2.FindPassagesResponse]
+    """FindPassages returns the passages that bear most on a request, within a budget. It leaves out
+    what git ignores and what looks like a secret, unless the request names the file.
+    """
+    Tally: _grpc.UnaryUnaryMultiCallable[_tools_pb2.TallyRequest, _tools_pb2.TallyResponse]
+    """Tally counts, adds up and sorts a table's rows or a text's lines."""
+    Calculate: _grpc.UnaryUnaryMultiCallable[_tools_pb2.CalculateRequest, _tools_pb2.CalculateResponse]
+    """Calculate works out an arithmetic expression."""
     ListFiles: _grpc.UnaryUnaryMultiCallable[_tools_pb2.ListFilesRequest, _tools_pb2.ListFilesResponse]
     """ListFiles pages through a folder's entries, by path, and counts them all."""
     PeekFiles: _grpc.UnaryUnaryMultiCallable[_tools_pb2.PeekFilesRequest, _tools_pb2.PeekFilesResponse]
@@ -148,6 +164,22 @@ class ToolsServiceAsyncStub(ToolsServiceStub):
     """
     EditFile: _aio.UnaryUnaryMultiCallable[_tools_pb2.EditFileRequest, _tools_pb2.EditFileResponse]  # type: ignore[assignment]
     """EditFile atomically replaces text that occurs exactly once in a file."""
+    AddLine: _aio.UnaryUnaryMultiCallable[_tools_pb2.AddLineRequest, _tools_pb2.AddLineResponse]  # type: ignore[assignment]
+    """AddLine atomically adds a line to the end of a UTF-8 file, ending it as the file's others end."""
+    RemoveLine: _aio.UnaryUnaryMultiCallable[_tools_pb2.RemoveLineRequest, _tools_pb2.RemoveLineResponse]  # type: ignore[assignment]
+    """RemoveLine atomically removes the line that is a text, or else the only line that holds it."""
+    UndoChanges: _aio.UnaryUnaryMultiCallable[_tools_pb2.UndoChangesRequest, _tools_pb2.UndoChangesResponse]  # type: ignore[assignment]
+    """UndoChanges puts back the files of a change set. If one has been changed since, it fails with
+    EDIT_MISMATCH and puts back none. A workspace keeps its last 20 change sets.
+    """
+    FindPassages: _aio.UnaryUnaryMultiCallable[_tools_pb2.FindPassagesRequest, _tools_pb2.FindPassagesResponse]  # type: ignore[assignment]
+    """FindPassages returns the passages that bear most on a request, within a budget. It leaves out
+    what git ignores and what looks like a secret, unless the request names the file.
+    """
+    Tally: _aio.UnaryUnaryMultiCallable[_tools_pb2.TallyRequest, _tools_pb2.TallyResponse]  # type: ignore[assignment]
+    """Tally counts, adds up and sorts a table's rows or a text's lines."""
+    Calculate: _aio.UnaryUnaryMultiCallable[_tools_pb2.CalculateRequest, _tools_pb2.CalculateResponse]  # type: ignore[assignment]
+    """Calculate works out an arithmetic expression."""
     ListFiles: _aio.UnaryUnaryMultiCallable[_tools_pb2.ListFilesRequest, _tools_pb2.ListFilesResponse]  # type: ignore[assignment]
     """ListFiles pages through a folder's entries, by path, and counts them all."""
     PeekFiles: _aio.UnaryUnaryMultiCallable[_tools_pb2.PeekFilesRequest, _tools_pb2.PeekFilesResponse]  # type: ignore[assignment]
@@ -284,6 +316,58 @@ class ToolsServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tools_pb2.EditFileResponse, _abc.Awaitable[_tools_pb2.EditFileResponse]]:
         """EditFile atomically replaces text that occurs exactly once in a file."""
+
+    @_abc_1.abstractmethod
+    def AddLine(
+        self,
+        request: _tools_pb2.AddLineRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tools_pb2.AddLineResponse, _abc.Awaitable[_tools_pb2.AddLineResponse]]:
+        """AddLine atomically adds a line to the end of a UTF-8 file, ending it as the file's others end."""
+
+    @_abc_1.abstractmethod
+    def RemoveLine(
+        self,
+        request: _tools_pb2.RemoveLineRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tools_pb2.RemoveLineResponse, _abc.Awaitable[_tools_pb2.RemoveLineResponse]]:
+        """RemoveLine atomically removes the line that is a text, or else the only line that holds it."""
+
+    @_abc_1.abstractmethod
+    def UndoChanges(
+        self,
+        request: _tools_pb2.UndoChangesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tools_pb2.UndoChangesResponse, _abc.Awaitable[_tools_pb2.UndoChangesResponse]]:
+        """UndoChanges puts back the files of a change set. If one has been changed since, it fails with
+        EDIT_MISMATCH and puts back none. A workspace keeps its last 20 change sets.
+        """
+
+    @_abc_1.abstractmethod
+    def FindPassages(
+        self,
+        request: _tools_pb2.FindPassagesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tools_pb2.FindPassagesResponse, _abc.Awaitable[_tools_pb2.FindPassagesResponse]]:
+        """FindPassages returns the passages that bear most on a request, within a budget. It leaves out
+        what git ignores and what looks like a secret, unless the request names the file.
+        """
+
+    @_abc_1.abstractmethod
+    def Tally(
+        self,
+        request: _tools_pb2.TallyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tools_pb2.TallyResponse, _abc.Awaitable[_tools_pb2.TallyResponse]]:
+        """Tally counts, adds up and sorts a table's rows or a text's lines."""
+
+    @_abc_1.abstractmethod
+    def Calculate(
+        self,
+        request: _tools_pb2.CalculateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tools_pb2.CalculateResponse, _abc.Awaitable[_tools_pb2.CalculateResponse]]:
+        """Calculate works out an arithmetic expression."""
 
     @_abc_1.abstractmethod
     def ListFiles(

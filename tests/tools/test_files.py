@@ -123,6 +123,7 @@ def test_every_tool_in_the_catalogue_answers(workspace):
     for tool in workspace.ListTools().tools:
         arguments = dict.fromkeys(json.loads(tool.parameters_json)["required"], "a")
         arguments |= {"list_files": {"path": "."}, "run_shell": {"command": "ls"}}.get(tool.name, {})
+        arguments |= {"expression": "1 + 1"} if tool.name == "calculate" else {}
         result = workspace.call(tool.name, **arguments)
         assert result.text and not result.failed, tool.name
 

@@ -41,6 +41,9 @@ class HarnessServicer(HarnessServiceServicer):
         await self._sessions.delete(request)
         return pb.DeleteSessionResponse()
 
+    async def UndoTurn(self, request: pb.UndoTurnRequest, context: Context) -> pb.UndoTurnResponse:
+        return await self._sessions.undo(request)
+
     async def ConfigureChat(self, request: pb.ConfigureChatRequest, context: Context) -> pb.ConfigureChatResponse:
         return pb.ConfigureChatResponse(history_tokens=await compaction.configure(self._store, request))
 

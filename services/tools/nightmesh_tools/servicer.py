@@ -1,7 +1,8 @@
 """ToolsService: finds the workspace, and hands each call to the module that does its work."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,14 +10,18 @@ from typing import Any, TypeVar
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.server import Context
 from nightmesh.server.background import to_completion
+from nightmesh.server.locks import Locks
 from nightmesh.server.paging import page_of
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh.v1.tools_pb2_grpc import ToolsServiceServicer
 from nightmesh_tools import catalogue, machine
+from nightmesh_tools.changes import lines, undo
+from nightmesh_tools.figures import calculator, tally
 from nightmesh_tools.files import listing, reading, sizes, writing
 from nightmesh_tools.git.branch import Branch
 from nightmesh_tools.replays import Replays
 from nightmesh_tools.sandbox.runner import Runner
+from nightmesh_tools.search.passages import FolderSearch
 from nightmesh_tools.workspaces import managed, notes
 from nightmesh_tools.workspaces.registry import Workspaces
 from nightmesh_tools.workspaces.workspace import Workspace
@@ -31,6 +36,8 @@ CALLER_ERRORS = (Reason.FENCED, Reason.WORKSPACE_NOT_FOUND, Reason.CONFLICT)
 class ToolsServicer(ToolsServiceServicer):
     def __init__(self, workspaces: Workspaces, runner: Runner) -> None:
         self._workspaces, self._runner, self._replays = workspaces, runner, Replays()
+        self._search = FolderSearch()
+        self._recording_locks = Locks()
 
     async def OpenWorkspace(self, request: pb.OpenWorkspaceRequest, context: Context) -> pb.OpenWorkspaceResponse:
         async def open_it() -> pb.OpenWorkspaceResponse:
@@ -58,13 +65,14 @@ class ToolsServicer(ToolsServiceServicer):
         try:
             tool = catalogue.tool_named(request.call.name)
             typed = tool.request_for(request)
-            response = await getattr(self, tool.method)(typed, context)
+            async with self._recording(request, tool, typed) as changes:
+                response = await getattr(self, tool.method)(typed, context)
         except MeshError as error:
             if error.reason in CALLER_ERRORS:
                 raise
             return pb.CallToolResponse(text=f"Error: {error}", failed=True, refused=error.reason in REFUSALS)
         failed = isinstance(response, pb.RunShellResponse) and response.result.exit_code != 0
-        return pb.CallToolResponse(text=tool.word(typed, response), failed=failed)
+        return pb.CallToolResponse(text=tool.word(typed, response), failed=failed, changes=changes)
 
     async def RunShell(self, request: pb.RunShellRequest, context: Context) -> pb.RunShellResponse:
         async def run(workspace: Workspace, _: object) -> pb.RunShellResponse:
@@ -85,6 +93,24 @@ class ToolsServicer(ToolsServiceServicer):
 
     async def EditFile(self, request: pb.EditFileRequest, context: Context) -> pb.EditFileResponse:
         return await self._change_files(request, writing.edit_file)
+
+    async def AddLine(self, request: pb.AddLineRequest, context: Context) -> pb.AddLineResponse:
+        return await self._change_files(request, lines.add_line)
+
+    async def RemoveLine(self, request: pb.RemoveLineRequest, context: Context) -> pb.RemoveLineResponse:
+        return await self._change_files(request, lines.remove_line)
+
+    async def UndoChanges(self, request: pb.UndoChangesRequest, context: Context) -> pb.UndoChangesResponse:
+        return await self._change_files(request, undo.undo_changes)
+
+    async def FindPassages(self, request: pb.FindPassagesRequest, context: Context) -> pb.FindPassagesResponse:
+        return await self._read(request, self._search.find_passages)
+
+    async def Tally(self, request: pb.TallyRequest, context: Context) -> pb.TallyResponse:
+        return await self._read(request, tally.tally)
+
+    async def Calculate(self, request: pb.CalculateRequest, context: Context) -> pb.CalculateResponse:
+        return calculator.calculate(request)
 
     async def ListFiles(self, request: pb.ListFilesRequest, context: Context) -> pb.ListFilesResponse:
         return await self._read(request, listing.list_files)
@@ -130,6 +156,23 @@ class ToolsServicer(ToolsServiceServicer):
 
     async def ListCommits(self, request: pb.ListCommitsRequest, context: Context) -> pb.ListCommitsResponse:
         return await asyncio.to_thread(Branch(self._workspaces.get(request.workspace)).list_commits, request)
+
+    @asynccontextmanager
+    async def _recording(
+        self, request: pb.CallToolRequest, tool: catalogue.Tool, typed: Any
+    ) -> AsyncIterator[list[pb.FileChange]]:
+        """The list is filled, on the way out, with what the call changed."""
+        changes: list[pb.FileChange] = []
+        may_change = request.change_set and (tool.writes or tool.name == "run_shell")
+        if not may_change or not (workspace := self._workspaces.get(request.workspace)).writable:
+            yield changes
+            return
+        async with self._recording_locks[request.workspace]:
+            baseline = await asyncio.to_thread(undo.take_baseline, workspace, typed.path if tool.writes else None)
+            try:
+                yield changes
+            finally:
+                changes += await to_completion(undo.record_changes, workspace, request.change_set, baseline)
 
     async def _read(self, request: Any, read: Callable[[Path, Any], Response]) -> Response:
         return await asyncio.to_thread(read, self._workspaces.get(request.workspace).root, request)

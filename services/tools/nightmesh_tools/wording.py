@@ -26,6 +26,25 @@ def edited(_: object, response: pb.EditFileResponse) -> str:
     return f"Edited {response.path} at line {response.line}."
 
 
+def line_added(_: object, response: pb.AddLineResponse) -> str:
+    return f"Added line {response.line} to {response.path}."
+
+
+def line_removed(_: object, response: pb.RemoveLineResponse) -> str:
+    return f"Removed line {response.line} from {response.path}: {response.text}"
+
+
+def tallied(request: pb.TallyRequest, response: pb.TallyResponse) -> str:
+    holding = f" that hold {request.containing!r}" if request.containing else ""
+    rows = ["Sorted:", *response.sorted_rows] if response.sorted_rows else []
+    rest = _rest(response.count, len(response.sorted_rows), "give `containing`")
+    return _paragraph(f"{request.path} has {response.count} rows{holding}.", response.figures, *rows, rest)
+
+
+def calculated(request: pb.CalculateRequest, response: pb.CalculateResponse) -> str:
+    return f"{request.expression} = {response.value}"
+
+
 def lines(request: pb.ReadFileRequest, response: pb.ReadFileResponse) -> str:
     if response.end_line == response.total_lines and response.start_line == 1:
         return response.text if response.text.strip() else f"{request.path} is empty."

@@ -9,10 +9,11 @@ from nightmesh.core.errors import MeshError, Reason, require, require_text
 from nightmesh.core.wire import MAX_NAME_CHARACTERS
 from nightmesh.server.locks import Locks
 from nightmesh.server.paging import page_of
-from nightmesh.storage.store import Store, check_format, opaque
+from nightmesh.storage.store import Receipt, Store, check_format, opaque, put
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh_harness.chat.compaction import check_budget
 from nightmesh_harness.chat.session import SPACE_PREFIX, Session, space_of
+from nightmesh_harness.chat.undo import undo_latest
 from nightmesh_harness.peers import Peers
 
 MAX_CONSTRAINTS, MAX_ID_CHARACTERS, MAX_RULE_CHARACTERS = 100, 64, 2000
@@ -92,6 +93,19 @@ class Sessions:
         async with self.open(request.user, request.name, request.request_id) as session:
             if not await session.is_repeat():
                 await session.delete()
+
+    async def undo(self, request: pb.UndoTurnRequest) -> pb.UndoTurnResponse:
+        space = space_of(request.user, request.session)
+        async with self.open(request.user, request.session) as session:
+            receipt_id = opaque("undo", request.request_id)
+            if request.request_id and (first := await self._store.receipt(space, receipt_id)):
+                return pb.UndoTurnResponse.FromString(first)
+            whole = session.whole()
+            turns = [*(turn for chunk in whole.archive for turn in chunk.turns), *whole.turns]
+            undone = await undo_latest(self._peers, request.user, turns)
+            if request.request_id and undone.ByteSize():
+                await put(self._store, space, {}, Receipt(receipt_id, undone.SerializeToString()))
+            return undone
 
 
 def _check_rules(rules: pb.SessionRules) -> None:
