@@ -25,19 +25,24 @@ class BackupServicer(BackupServiceServicer):
     async def BackUp(self, request: pb.BackUpRequest, context: Context) -> AsyncIterator[pb.BackUpResponse]:
         # Shared spaces go last: they list work that is due in the others.
         for space in sorted(await self._store.spaces(""), key=_is_shared):
-            changes, part, size = await self._store.changes(space), _part_of(space), 0
+            changes = await self._store.changes(space)
+            part = _part_of(space)
+            size = 0
             for entry in changes.entries:
                 if size > PART_BYTES:
                     yield pb.BackUpResponse(part=part)
-                    part, size = _part_of(space), 0
+                    part = _part_of(space)
+                    size = 0
                 size += part.entries.add(key=entry.key, value=entry.value, revision=entry.revision).ByteSize()
-            part.is_last, part.revision = True, changes.revision
+            part.is_last = True
+            part.revision = changes.revision
             part.fencing_token = await self._store.fencing_token(space)
             if changes.revision:
                 yield pb.BackUpResponse(part=part)
 
     async def Restore(self, requests: AsyncIterator[pb.RestoreRequest], context: Context) -> pb.RestoreResponse:
-        entries, response = list[Entry](), pb.RestoreResponse()
+        entries: list[Entry] = []
+        response = pb.RestoreResponse()
         async for request in requests:
             part = request.part
             check_format(part.format_version, "The backup")
@@ -45,15 +50,16 @@ class BackupServicer(BackupServiceServicer):
             entries += [Entry(e.key, e.value if e.HasField("value") else None, e.revision) for e in part.entries]
             if part.is_last:
                 await self._restore(part, Changes(part.revision, entries), write=not request.validate_only)
-                entries, response.spaces = [], response.spaces + 1
+                entries = []
+                response.spaces += 1
         require(not entries, "The last space is cut short.", "Send every part that BackUp gave.")
         return response
 
     async def _restore(self, last: pb.SpacePart, saved: Changes, *, write: bool) -> None:
         present = await self._store.changes(last.space)
         if _is_shared(last.space):
-            taken = {each.key for each in present.entries}
-            if write and (missing := {each.key: each.value for each in saved.entries if each.key not in taken}):
+            taken = {entry.key for entry in present.entries}
+            if write and (missing := {entry.key: entry.value for entry in saved.entries if entry.key not in taken}):
                 await put(self._store, last.space, missing)
         elif not present.revision:
             if write:
@@ -73,7 +79,8 @@ def _is_shared(space: str) -> bool:
 
 def _has_grown_from(present: Changes, saved: Changes) -> bool:
     """Every saved entry is there, or has changed since, and there is no other as old."""
-    known, keys = set(saved.entries), {each.key for each in present.entries}
-    as_old = [each for each in present.entries if each.revision <= saved.revision]
+    known = set(saved.entries)
+    keys = {entry.key for entry in present.entries}
+    as_old = [entry for entry in present.entries if entry.revision <= saved.revision]
     is_related = bool(as_old) == bool(known) and known.issuperset(as_old)
-    return is_related and present.revision >= saved.revision and all(each.key in keys for each in known)
+    return is_related and present.revision >= saved.revision and all(entry.key in keys for entry in known)

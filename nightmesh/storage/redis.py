@@ -15,6 +15,7 @@ from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.exceptions import RedisClusterException, RedisError
 
 from nightmesh.core.errors import MeshError, Reason
+from nightmesh.storage.redis_rewrite import FileRewriter
 from nightmesh.storage.store import (
     FORMAT_VERSION,
     RECEIPT_SECONDS,
@@ -78,7 +79,9 @@ class RedisStore:
     kind = "redis"
 
     def __init__(self, client: Any, prefix: str) -> None:
-        self._redis, self._prefix = client, prefix
+        self._redis = client
+        self._prefix = prefix
+        self._rewriter = FileRewriter(client, prefix)
 
     @classmethod
     async def open(cls, url: str, prefix: str) -> Self:
@@ -99,7 +102,9 @@ class RedisStore:
                 await client.aclose()
                 client = RedisCluster.from_url(url, **options)
             found = await client.set(f"{prefix}:format", FORMAT_VERSION, nx=True, get=True)
-        check_format(int(found or FORMAT_VERSION), f"Redis, under {prefix},")
+            check_format(int(found or FORMAT_VERSION), f"Redis, under {prefix},")
+            if found and int(found) < FORMAT_VERSION:
+                await client.set(f"{prefix}:format", FORMAT_VERSION)
         return cls(client, prefix)
 
     async def commit(
@@ -132,7 +137,7 @@ class RedisStore:
         return result
 
     async def spaces(self, prefix: str) -> list[str]:
-        pattern = re.sub(r"(\W)", r"\\\1", prefix) + "*"
+        pattern = _starting_with(prefix)
         with _reachable():
             found = self._redis.sscan_iter(f"{self._prefix}:spaces", pattern, count=1000)
             return sorted({space.decode() async for space in found})
@@ -155,10 +160,19 @@ class RedisStore:
         if await self._run(_RESTORE, space, *arguments) == CONFLICT:
             raise conflict()
 
+    async def drop(self, space: str) -> None:
+        keys = [self._key(space, part) for part in ("head", "values", "log")]
+        with _reachable():
+            receipts = self._redis.scan_iter(_starting_with(self._key(space, "receipt:")), count=10_000)
+            await self._redis.delete(*keys, *[key async for key in receipts])
+            await self._redis.srem(f"{self._prefix}:spaces", space)
+
     async def scrub(self) -> None:
-        """Redis's own files are its operator's to rewrite: see docs/memory.md."""
+        with _reachable():
+            await self._rewriter.request()
 
     async def aclose(self) -> None:
+        await self._rewriter.aclose()
         await self._redis.aclose()
 
     async def _list(self, space: str) -> None:
@@ -173,6 +187,11 @@ class RedisStore:
         keys = [self._key(space, part) for part in ("head", "values", "log", f"receipt:{request_id}")]
         with _reachable():
             return await self._redis.eval(script, len(keys), *keys, *arguments)
+
+
+def _starting_with(prefix: str) -> str:
+    """A glob pattern."""
+    return re.sub(r"(\W)", r"\\\1", prefix) + "*"
 
 
 @contextmanager

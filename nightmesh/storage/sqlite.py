@@ -1,10 +1,16 @@
-"""The embedded back end. One thread owns the connection, so the event loop never waits on the disk."""
+"""The embedded back end. One thread owns the connection, so the event loop never waits on the disk.
+
+When SQLite moves a row between pages it can leave a copy behind, which `secure_delete` does not reach.
+So values live in `contents`, whose rows never move: they are only appended, and a deleted one is overwritten
+with zeros where it lies. An erasure then costs only its own bytes, and the file is compacted now and then.
+"""
 
 import asyncio
 import sqlite3
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -22,18 +28,27 @@ from nightmesh.storage.store import (
 
 Result = TypeVar("Result")
 
-SCHEMA = f"""
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = FULL;
-PRAGMA secure_delete = ON;
-CREATE TABLE IF NOT EXISTS spaces (space TEXT PRIMARY KEY, revision INTEGER NOT NULL);
-CREATE TABLE IF NOT EXISTS entries (space TEXT, key TEXT, value BLOB, revision INTEGER, PRIMARY KEY (space, key));
-CREATE INDEX IF NOT EXISTS entries_by_revision ON entries (space, revision, key);
-CREATE TABLE IF NOT EXISTS receipts (space TEXT, id TEXT, result BLOB, expires REAL, PRIMARY KEY (space, id));
-CREATE INDEX IF NOT EXISTS receipts_by_expiry ON receipts (expires);
-CREATE TABLE IF NOT EXISTS leases (space TEXT PRIMARY KEY, token INTEGER NOT NULL, expires REAL NOT NULL);
-PRAGMA user_version = {FORMAT_VERSION};
-"""
+PRAGMAS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
+TABLES = (
+    "spaces (space TEXT PRIMARY KEY, revision INTEGER NOT NULL)",
+    "entries (space TEXT, key TEXT, content_id INTEGER, revision INTEGER, PRIMARY KEY (space, key))",
+    "contents (id INTEGER PRIMARY KEY, value BLOB NOT NULL)",
+    "receipts (space TEXT, id TEXT, result BLOB, expires REAL, PRIMARY KEY (space, id))",
+    "leases (space TEXT PRIMARY KEY, token INTEGER NOT NULL, expires REAL NOT NULL)",
+    # One row. `must_compact` is set while the file may hold stray copies of values, or a dropped name.
+    "upkeep (zeroed_bytes INTEGER NOT NULL, must_compact INTEGER NOT NULL)",
+)
+INDEXES = (
+    "entries_by_revision ON entries (space, revision, key, content_id)",
+    "receipts_by_expiry ON receipts (expires)",
+)
+FROM_FORMAT_1 = (
+    "INSERT INTO contents SELECT rowid, value FROM entries_1 WHERE value IS NOT NULL",
+    "INSERT INTO entries SELECT space, key, iif(value IS NULL, NULL, rowid), revision FROM entries_1",
+    "DROP TABLE entries_1",
+)
+# The file is compacted once zeros are half of it, and at least this much.
+MIN_ZEROED_BYTES = 16 * 2**20
 
 
 class SqliteStore:
@@ -45,7 +60,11 @@ class SqliteStore:
         self._thread = ThreadPoolExecutor(1, "sqlite")
         self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         check_format(self._value("PRAGMA user_version"), path)
-        self._db.executescript(SCHEMA)
+        self._db.executescript(PRAGMAS)
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            self._upgrade()
+        self._scrub()
 
     @classmethod
     async def open(cls, path: Path) -> Self:
@@ -65,24 +84,33 @@ class SqliteStore:
                 raise fenced()
             if self._revision(space) != expected_revision:
                 raise conflict()
-            revision, now = expected_revision + 1, time.time()
+            revision = expected_revision + 1
+            now = time.time()
             self._db.execute("REPLACE INTO spaces VALUES (?, ?)", (space, revision))
-            rows = [(space, key, value, revision) for key, value in values.items()]
-            self._db.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
+            for key, value in values.items():
+                self._write(space, Entry(key, value, revision))
             if receipt:
                 self._db.execute("DELETE FROM receipts WHERE expires < ?", (now,))
                 row = (space, receipt.request_id, receipt.result, now + RECEIPT_SECONDS)
                 self._db.execute("REPLACE INTO receipts VALUES (?, ?, ?, ?)", row)
             return revision
 
-        return await self._transaction("IMMEDIATE", write)
+        def write_and_compact() -> int:
+            revision = self._in_transaction("IMMEDIATE", write)
+            if self._is_mostly_zeros():
+                with suppress(sqlite3.OperationalError):  # the commit stands, and a later one compacts
+                    self._compact()
+            return revision
+
+        return await self._on_thread(write_and_compact)
 
     async def changes(self, space: str, after_revision: int = 0) -> Changes:
         def read() -> Changes:
-            query = "SELECT key, value, revision FROM entries WHERE space = ? AND revision > ? ORDER BY revision, key"
+            query = """SELECT key, value, revision FROM entries LEFT JOIN contents ON contents.id = content_id
+                WHERE space = ? AND revision > ? ORDER BY revision, key"""
             revision = self._revision(space)
             rows = self._db.execute(query, (space, min(after_revision, revision)))
-            return Changes(revision, [Entry(*row) for row in rows])
+            return Changes(revision, list(map(Entry._make, rows)))
 
         return await self._transaction("DEFERRED", read)
 
@@ -118,20 +146,77 @@ class SqliteStore:
             if self._revision(space):
                 raise conflict()
             self._db.execute("REPLACE INTO spaces VALUES (?, ?)", (space, saved.revision))
-            rows = [(space, each.key, each.value, each.revision) for each in saved.entries]
-            self._db.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
+            for entry in saved.entries:
+                self._write(space, entry)
             token = max(fencing_token, self._lease_token(space) or 0)
             self._db.execute("REPLACE INTO leases VALUES (?, ?, 0)", (space, token))
 
         await self._transaction("IMMEDIATE", write)
 
+    async def drop(self, space: str) -> None:
+        def write() -> None:
+            for table in ("spaces", "entries", "receipts", "leases"):
+                self._db.execute(f"DELETE FROM {table} WHERE space = ?", (space,))
+            self._db.execute("UPDATE upkeep SET must_compact = 1")
+
+        await self._transaction("IMMEDIATE", write)
+
     async def scrub(self) -> None:
-        # secure_delete can leave a copy behind where a page was split, and the log keeps old pages whole.
-        await self._on_thread(lambda: self._db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);"))
+        await self._on_thread(self._scrub)
 
     async def aclose(self) -> None:
         await self._on_thread(self._db.close)
         self._thread.shutdown()
+
+    def _upgrade(self) -> None:
+        found = self._value("PRAGMA user_version")
+        if found == FORMAT_VERSION:
+            return
+        if found == 1:
+            self._db.execute("ALTER TABLE entries RENAME TO entries_1")
+        for table in TABLES:
+            self._db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+        if found == 1:
+            for statement in FROM_FORMAT_1:
+                self._db.execute(statement)
+        for index in INDEXES:
+            self._db.execute(f"CREATE INDEX IF NOT EXISTS {index}")
+        self._db.execute("INSERT INTO upkeep VALUES (0, ?)", (found == 1,))
+        self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def _write(self, space: str, entry: Entry) -> None:
+        old_id = self._value("SELECT content_id FROM entries WHERE space = ? AND key = ?", space, entry.key)
+        if old_id is not None:
+            with self._db.blobopen("contents", "value", old_id) as old:
+                size = len(old)
+                old.write(bytes(size))
+            self._db.execute("UPDATE upkeep SET zeroed_bytes = zeroed_bytes + ?", (size,))
+        content_id = None
+        if entry.value is not None:
+            content_id = self._db.execute("INSERT INTO contents (value) VALUES (?)", (entry.value,)).lastrowid
+        self._db.execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", (space, entry.key, content_id, entry.revision))
+
+    def _scrub(self) -> None:
+        if self._value("SELECT must_compact FROM upkeep"):
+            self._compact()
+        # The log keeps old pages whole.
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+    def _is_mostly_zeros(self) -> bool:
+        zeroed: int = self._value("SELECT zeroed_bytes FROM upkeep")
+        if zeroed < MIN_ZEROED_BYTES:
+            return False
+        size: int = self._value("PRAGMA page_count") * self._value("PRAGMA page_size")
+        return 2 * zeroed > size
+
+    def _compact(self) -> None:
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            in_use = "SELECT content_id FROM entries WHERE content_id IS NOT NULL"
+            self._db.execute(f"DELETE FROM contents WHERE id NOT IN ({in_use})")
+            self._db.execute("UPDATE upkeep SET zeroed_bytes = 0, must_compact = 1")
+        self._db.execute("VACUUM")
+        self._db.execute("UPDATE upkeep SET must_compact = 0")
 
     def _revision(self, space: str) -> int:
         return self._value("SELECT revision FROM spaces WHERE space = ?", space) or 0
@@ -145,12 +230,12 @@ class SqliteStore:
         return rows[0][0] if rows else None
 
     async def _transaction(self, mode: str, work: Callable[[], Result]) -> Result:
-        def run() -> Result:
-            with self._db:
-                self._db.execute(f"BEGIN {mode}")
-                return work()
+        return await self._on_thread(lambda: self._in_transaction(mode, work))
 
-        return await self._on_thread(run)
+    def _in_transaction(self, mode: str, work: Callable[[], Result]) -> Result:
+        with self._db:
+            self._db.execute(f"BEGIN {mode}")
+            return work()
 
     async def _on_thread(self, work: Callable[[], Result]) -> Result:
         try:

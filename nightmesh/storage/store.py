@@ -7,18 +7,17 @@ by one. Keys and the names of spaces outlive their values, so they never hold a 
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from nightmesh.core.errors import MeshError, Reason
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECEIPT_SECONDS = 24 * 3600
 # Later than any revision.
 NO_ENTRIES = 2**53
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     key: str
     value: bytes | None  # None once deleted
     revision: int
@@ -75,8 +74,11 @@ class Store(Protocol):
     async def restore(self, space: str, saved: Changes, fencing_token: int) -> None:
         """Give a space another store's state, revisions and all. Fails with CONFLICT unless it is empty."""
 
+    async def drop(self, space: str) -> None:
+        """Remove a space and its name, with its entries, receipts and lease. Nothing may be writing to it."""
+
     async def scrub(self) -> None:
-        """Take deleted values out of the store's own files, as far as the back end allows."""
+        """Take deleted values out of the store's own files: at once on SQLite, and in the background on Redis."""
 
     async def aclose(self) -> None: ...
 

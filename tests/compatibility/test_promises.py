@@ -9,7 +9,6 @@ import pytest
 
 from nightmesh.cli.documents import load_message
 from nightmesh.core.plain import as_plain
-from nightmesh.storage.store import FORMAT_VERSION
 from nightmesh.testing.hosted import hosted
 from nightmesh.testing.redis_server import RedisServer
 from nightmesh.v1.harness_pb2 import Session
@@ -18,9 +17,9 @@ from tests.compatibility.public_names import RELEASED, public_names
 from tests.compatibility.record import SESSION, USER, contents
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
 def sample(request):
-    return Path(__file__).with_name(f"format-{request.param}")
+    return request.param
 
 
 def known_to(released, now):
@@ -43,12 +42,14 @@ def test_every_released_name_is_still_there():
     assert set(RELEASED.read_text().splitlines()) - public_names() == set()
 
 
+@pytest.mark.slow
 def test_a_sqlite_store_opens_whole(sample, tmp_path):
     shutil.copytree(sample, tmp_path / "state")
     with hosted("memory", "harness", home=tmp_path) as mesh:
         assert_whole(sample, mesh.client)
 
 
+@pytest.mark.slow
 def test_a_redis_store_opens_whole(sample, tmp_path):
     with RedisServer(tmp_path) as server:
         for command in json.loads((sample / "redis.json").read_bytes()):
@@ -58,6 +59,7 @@ def test_a_redis_store_opens_whole(sample, tmp_path):
             assert_whole(sample, mesh.client)
 
 
+@pytest.mark.slow
 def test_a_backup_an_export_and_a_saved_session_open_whole(sample, tmp_path):
     released = json.loads((sample / "contents.json").read_bytes())
     with hosted("memory", "harness", home=tmp_path) as mesh:

@@ -33,7 +33,8 @@ def damage(mesh, key, value):
         [(revision,)] = database.execute(
             "UPDATE spaces SET revision = revision + 1 WHERE space = ? RETURNING revision", (space,)
         )
-        database.execute("UPDATE entries SET value = ?, revision = ? WHERE key = ?", (value, revision, key))
+        content_id = value and database.execute("INSERT INTO contents (value) VALUES (?)", (value,)).lastrowid
+        database.execute("UPDATE entries SET content_id = ?, revision = ? WHERE key = ?", (content_id, revision, key))
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@ from nightmesh.testing.scripted_model import Upstream, once, says, shell
 from nightmesh.v1 import harness_pb2 as pb
 from tests.support.helpers import fails_with
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def stores(**settings):

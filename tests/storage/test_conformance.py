@@ -64,6 +64,16 @@ async def test_spaces_are_listed_by_prefix(store, space):
     assert await store.spaces(f"{space}/") == [f"{space}/{name}" for name in ("a", "b", "夜")]
 
 
+async def test_a_dropped_space_leaves_nothing(store, space):
+    await store.commit(space, 0, {"a": b"1"}, receipt=Receipt("r", b"x"))
+    await store.commit(f"{space}x", 0, {"a": b"2"})
+    await store.acquire(space, 600)
+    await store.drop(space)
+    assert await store.spaces(space) == [f"{space}x"]
+    assert (await store.changes(space)).entries == []
+    assert (await store.receipt(space, "r"), await store.fencing_token(space)) == (None, 0)
+
+
 async def test_a_lease_fences_its_earlier_holder(store, space):
     first = await store.acquire(space, 600)
     assert await store.acquire(space, 600) is None
