@@ -963,6 +963,7 @@ class Task(_message.Message):
     CHECK_TIMEOUT_FIELD_NUMBER: _builtins.int
     WEBHOOK_FIELD_NUMBER: _builtins.int
     OWNER_FIELD_NUMBER: _builtins.int
+    TOOLCHAINS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     workspace: _builtins.str
     """An absolute path on the tools service's machine, or a git URL. It cannot change."""
@@ -999,6 +1000,12 @@ class Task(_message.Message):
     def check_timeout(self) -> _duration_pb2.Duration:
         """Default: two minutes."""
 
+    @_builtins.property
+    def toolchains(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Absolute paths of interpreters and compilers on the tools service's machine. Commands see them
+        read-only and first on PATH. A user's token gets only those inside NIGHTMESH_TOOLCHAINS.
+        """
+
     def __init__(
         self,
         *,
@@ -1018,10 +1025,11 @@ class Task(_message.Message):
         check_timeout: _duration_pb2.Duration | None = ...,
         webhook: _builtins.str = ...,
         owner: _builtins.str = ...,
+        toolchains: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "check_timeout", b"check_timeout", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "check", b"check", "check_timeout", b"check_timeout", "constraints", b"constraints", "default_check", b"default_check", "goal", b"goal", "items", b"items", "name", b"name", "network", b"network", "owner", b"owner", "protect", b"protect", "setup", b"setup", "tools", b"tools", "webhook", b"webhook", "window", b"window", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "check", b"check", "check_timeout", b"check_timeout", "constraints", b"constraints", "default_check", b"default_check", "goal", b"goal", "items", b"items", "name", b"name", "network", b"network", "owner", b"owner", "protect", b"protect", "setup", b"setup", "toolchains", b"toolchains", "tools", b"tools", "webhook", b"webhook", "window", b"window", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -125,8 +125,14 @@ class Policy(_message.Message):
     DENY_WRITE_FIELD_NUMBER: _builtins.int
     NETWORK_FIELD_NUMBER: _builtins.int
     PROTECT_FIELD_NUMBER: _builtins.int
+    TOOLCHAINS_FIELD_NUMBER: _builtins.int
+    FOR_OPERATOR_FIELD_NUMBER: _builtins.int
     network: _builtins.bool
     """Commands may use the network."""
+    for_operator: _builtins.bool
+    """The work is the operator's own. Without this, `toolchains` must lie inside
+    NIGHTMESH_TOOLCHAINS, and SetUp gets the machine's mirrors and proxy without their credentials.
+    """
     @_builtins.property
     def deny_write(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Patterns in .gitignore's syntax, for managed workspaces. Matching paths never change in a commit."""
@@ -137,16 +143,24 @@ class Policy(_message.Message):
         change. New tests and their data may be added there, but nothing that configures a test runner.
         """
 
+    @_builtins.property
+    def toolchains(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Absolute paths of interpreters and compilers to show to a managed workspace's commands,
+        read-only and first on PATH. One that cannot be shown is named in `sandbox_limits`.
+        """
+
     def __init__(
         self,
         *,
         deny_write: _abc.Iterable[_builtins.str] | None = ...,
         network: _builtins.bool = ...,
         protect: _abc.Iterable[_builtins.str] | None = ...,
+        toolchains: _abc.Iterable[_builtins.str] | None = ...,
+        for_operator: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deny_write", b"deny_write", "network", b"network", "protect", b"protect"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deny_write", b"deny_write", "for_operator", b"for_operator", "network", b"network", "protect", b"protect", "toolchains", b"toolchains"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -243,6 +257,7 @@ class OpenWorkspaceResponse(_message.Message):
     BASE_FIELD_NUMBER: _builtins.int
     PUBLISH_ERROR_FIELD_NUMBER: _builtins.int
     BRANCH_FIELD_NUMBER: _builtins.int
+    SANDBOX_LIMITS_FIELD_NUMBER: _builtins.int
     sandbox: Global___Sandbox.ValueType
     head: _builtins.str
     """The rest is set for a managed workspace. If someone else has moved or deleted the published
@@ -257,6 +272,10 @@ class OpenWorkspaceResponse(_message.Message):
     """`nightmesh/<name>`, or `nightmesh-<name>` where git cannot make that branch or another owner has it."""
     @_builtins.property
     def workspace(self) -> Global___Workspace: ...
+    @_builtins.property
+    def sandbox_limits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What commands cannot have here that an ordinary shell has, one sentence each."""
+
     def __init__(
         self,
         *,
@@ -266,10 +285,11 @@ class OpenWorkspaceResponse(_message.Message):
         base: _builtins.str = ...,
         publish_error: _builtins.str = ...,
         branch: _builtins.str = ...,
+        sandbox_limits: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "branch", b"branch", "head", b"head", "publish_error", b"publish_error", "sandbox", b"sandbox", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "branch", b"branch", "head", b"head", "publish_error", b"publish_error", "sandbox", b"sandbox", "sandbox_limits", b"sandbox_limits", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
