@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 from nightmesh.v1.harness_pb2 import Task
-from nightmesh_harness.runs import briefing, constraints
+from nightmesh_harness.agent.rules import pinned
+from nightmesh_harness.runs import briefing
 
 DECAYED = "decayed"
 
@@ -18,7 +19,7 @@ def decaying_rules() -> Iterator[None]:
     def once(task: Task) -> str:
         is_first = task.name not in stated
         stated.add(task.name)
-        return constraints.pinned(task) if is_first or task.name != DECAYED else ""
+        return pinned(task) if is_first or task.name != DECAYED else ""
 
     with patch.object(briefing, "pinned", once):
         yield

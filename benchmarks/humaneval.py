@@ -1,6 +1,5 @@
 """A real night: HumanEval 20-43 as a checklist on the default model, against plain tries of the same model."""
 
-import ast
 import gzip
 import json
 import re
@@ -41,38 +40,18 @@ def request_text(problem: Problem) -> str:
     return f"Complete this Python function.\n{fenced(problem['prompt'].strip())}"
 
 
-def item_text(problem: Problem) -> str:
-    """In prose: shown a stub and asked for a file, a small model copies the stub and stops."""
-    module = ast.parse(problem["prompt"])
-    [function] = [node for node in module.body if getattr(node, "name", "") == problem["entry_point"]]
-    lines = problem["prompt"].splitlines()
-    before, signature = "\n".join(lines[: function.lineno - 1]).strip(), lines[function.lineno - 1].rstrip(":")
-    start = f"The file starts with:\n{before}\n\nAfter that:\n" if before else ""
-    return f"{start}Implement the Python function `{signature}`.\n{ast.get_docstring(function).strip()}"
-
-
 def night(problems: list[Problem]) -> None:
-    with local_mesh(REPLY_TOKENS=str(REPLY_TOKENS)) as mesh:
-        tests = {f"tests/test_{each['entry_point']}.py": test_source(each) for each in problems}
-        items = [
-            pb.Item(
-                id=each["task_id"].replace("HumanEval/", "H"),
-                description=item_text(each),
-                check=check_command(each),
-                files=[f"{each['entry_point']}.py"],
-            )
-            for each in problems
-        ]
-        repository = make_repository(mesh.folder / "repo", tests)
-        task = pb.Task(
-            name="humaneval",
-            workspace=str(repository),
-            goal="Write small Python functions, each in a file of its own.",
-            items=items,
-            protect=["tests/"],
-            tools=["write_file"],
-            check_timeout={"seconds": 10},
-        )
+    """Each problem's prompt is a file of the repository, and each item only names its function."""
+    with local_mesh() as mesh:
+        files = {}
+        task = pb.Task(name="humaneval", protect=["tests/"], check_timeout={"seconds": 10})
+        for problem in problems:
+            name = problem["entry_point"]
+            files[f"{name}.py"] = problem["prompt"].lstrip()
+            files[f"tests/test_{name}.py"] = test_source(problem)
+            item_id = problem["task_id"].replace("HumanEval/", "H")
+            task.items.add(id=item_id, description=f"Implement {name} in {name}.py", check=check_command(problem))
+        task.workspace = str(make_repository(mesh.folder / "repo", files))
         mesh.client.harness.start_run(task)
         for steps in KILL_AFTER_STEPS:
             while mesh.client.harness.report(task.name).steps < steps:
@@ -90,7 +69,7 @@ def plain_tries(mesh: LocalMesh, problems: list[Problem]) -> None:
         sampling = {"temperature": 0.7, "top_p": 0.95, "seed": attempt} if attempt else {}
         with ThreadPoolExecutor(len(problems)) as pool:
             solved = list(pool.map(partial(_solves, mesh, sampling), unsolved))
-        unsolved = [each for each, passed in zip(unsolved, solved, strict=True) if not passed]
+        unsolved = [problem for problem, passed in zip(unsolved, solved, strict=True) if not passed]
         print(f"Solved by plain try {attempt + 1} or before: {len(problems) - len(unsolved)}", flush=True)
 
 

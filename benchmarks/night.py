@@ -1,4 +1,4 @@
-"""What unattended runs promise: `python -m benchmarks.night [crashes] [constraints] [obedience] [night] [plain]`."""
+"""What unattended runs promise: `python -m benchmarks.night [PART...]`."""
 
 import argparse
 from pathlib import Path
@@ -9,9 +9,11 @@ from nightmesh.testing.local_mesh import local_mesh
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["crashes", "constraints", "obedience", "night", "plain"])
+    parser.add_argument("parts", nargs="*", default=["steps", "crashes", "constraints", "obedience", "night", "plain"])
     parser.add_argument("--humaneval", type=Path, help="HumanEval.jsonl.gz, from github.com/openai/human-eval")
     options = parser.parse_args()
+    if "steps" in options.parts:
+        scripted_night.step_cost()
     if "crashes" in options.parts:
         scripted_night.crashes()
     if "constraints" in options.parts:

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import threading
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from benchmarks.decay import DECAYED, decaying_rules
@@ -53,6 +54,21 @@ def crashes() -> None:
             report = mesh.client.harness.run(night.task(STEPS, budget={"steps": steps}))
             kept = len(set(early) & set(git(night.repository, "rev-list", night.branch).split()))
             print(f"{arm}: {report.greens} items; {kept} of {len(early)} early hashes kept. {report.detail[:60]}")
+
+
+def step_cost() -> None:
+    """Every step must show that it broke no finished item, which must not make a long list dearer by the item."""
+    with tempfile.TemporaryDirectory() as folder, Upstream(once(shell(APPEND))) as upstream:
+        settings = {"home": Path(folder, "home"), "engine": "openai", "upstream_url": upstream.url}
+        with hosted("inference", "tools", "harness", **settings) as mesh:
+            seconds: dict[int, list[float]] = {4: [], 40: []}
+            for round_number in range(3):
+                for count, times in seconds.items():
+                    report = Night(mesh, Path(folder, f"{round_number}-{count}")).run(count)
+                    assert report.greens == count, report.detail
+                    times.append(report.wall.ToTimedelta().total_seconds())
+    short, long = (median(times) for times in seconds.values())
+    print(f"4 items: {short:.2f} s. 40 items: {long:.2f} s, {long / short:.1f} times as long.")
 
 
 def constraints() -> None:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from statistics import median
 
+from nightmesh_memory.records.record import new_record, now
+
 from benchmarks.load.common import checklist, milliseconds, turn
 from benchmarks.memory import statement
 from nightmesh.storage.store import FORMAT_VERSION
@@ -12,7 +14,6 @@ from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.memory_pb2 import ExportResponse, Origin
 from nightmesh_harness.chat.compaction import CHUNK_TURNS
 from nightmesh_memory.language.structure import fact_in
-from nightmesh_memory.records.record import new_record, now
 
 SAMPLES, STEPS = 30, 15
 

@@ -24,6 +24,7 @@ EXIT_CODES = {
     pb.OUTCOME_STUCK: 14,
     pb.OUTCOME_STOPPED: 15,
     pb.OUTCOME_FAILED: 16,
+    pb.OUTCOME_REVIEW: 17,
 }
 
 app = typer.Typer(help="List, watch, stop and report on runs.")
@@ -52,9 +53,10 @@ def list_runs(as_json: AsJson = False) -> None:
     if as_json:
         print_json({"runs": runs})
         return
-    for each in runs:
+    for summary in runs:
         out.print(
-            f"{each['name']:<24} {each['outcome']:<10} {each['greens']}/{each['items']} done, {each['steps']} steps"
+            f"{summary['name']:<24} {summary['outcome']:<10} "
+            f"{summary['greens']}/{summary['items']} committed, {summary['steps']} steps"
         )
     if not runs:
         out.print("There are no runs. Start one with `nightmesh run TASK.yaml`.")

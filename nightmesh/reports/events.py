@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from nightmesh.v1.harness_pb2 import RunEvent
+from nightmesh.v1.harness_pb2 import Proof, RunEvent
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,10 @@ def describe(event: RunEvent) -> str:
         case "started":
             return "Preparing the workspace."
         case "preflight":
-            passing, broken = (
-                ", ".join(ids) or "none" for ids in (event.preflight.already_passing, event.preflight.cannot_run)
-            )
-            return f"Checks that pass already: {passing}. Checks that cannot run yet: {broken}."
+            passing = ", ".join(event.preflight.already_passing[:30]) or "none"
+            return " ".join([f"Checks that pass already: {passing}.", *event.preflight.sandbox_limits])
+        case "new_round":
+            return "This is a new checklist, so its budget starts afresh."
         case "attempt_started":
             return f"{event.attempt_started.item}: starting"
         case "replied" if event.replied.tool_names:
@@ -36,7 +36,10 @@ def describe(event: RunEvent) -> str:
             return f"  refused: {event.refused.action} {event.refused.constraint}".rstrip()
         case "attempt_ended":
             attempt = event.attempt_ended
-            return f"{attempt.item}: " + (f"green at {attempt.commit[:8]}" if attempt.commit else attempt.failure)
+            if not attempt.commit:
+                return f"{attempt.item}: {attempt.failure}"
+            state = "unproven" if attempt.proof.kind == Proof.KIND_NONE else "done"
+            return f"{attempt.item}: {state} at {attempt.commit[:8]}"
         case "outage":
             return f"Waiting for a service. {event.outage.detail}"
         case "published":
@@ -45,10 +48,14 @@ def describe(event: RunEvent) -> str:
 
 
 def timeline(events: Iterable[RunEvent]) -> list[Span]:
-    spans, item = [], None
+    spans: list[Span] = []
+    item = None
     began = previous = datetime.min
     for event in events:
-        now, kind = event.time.ToDatetime(UTC), event.WhichOneof("kind")
+        now = event.time.ToDatetime(UTC)
+        kind = event.WhichOneof("kind")
+        if kind == "new_round":
+            spans.clear()
         last_alive = now - event.started.downtime.ToTimedelta()
         if item is not None and kind in ("attempt_started", "started", "ended"):
             spans.append(Span(item, "interrupted", began, max(previous, last_alive)))
@@ -56,7 +63,8 @@ def timeline(events: Iterable[RunEvent]) -> list[Span]:
         if event.started.HasField("downtime"):
             spans.append(Span("crash" if event.started.after_crash else "restart", "down", last_alive, now))
         if kind == "attempt_started":
-            item, began = event.attempt_started.item, now
+            item = event.attempt_started.item
+            began = now
         elif kind == "attempt_ended":
             attempt = event.attempt_ended
             spans.append(Span(attempt.item, "green" if attempt.commit else "failed", began if item else now, now))

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterable
 from datetime import timedelta
 from itertools import islice
@@ -39,8 +40,11 @@ def _render(template: str, report: Report, **more: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"fenced": fenced, "inline": _inline_markdown, "first_line": _first_line, "tail": _tail}
+    environment.filters |= {"proof": _proof_in_words, "head": _head}
     run = as_plain(report)
     context = {"run": run, "figures": _figures(run), "warnings": _warnings(run), "commands": _commands(run)}
+    context["unproven"] = [item for item in run["items"] if item["state"] == "unproven"]
+    context["proven"] = [item for item in run["items"] if item["state"] == "done"]
     return environment.get_template(template).render(context | more).strip()
 
 
@@ -53,8 +57,10 @@ def _figures(run: dict[str, Any]) -> dict[str, str]:
         return str(timedelta(seconds=round(seconds)))
 
     pinning = f" ({run['constraint_tokens']:,} on constraints)" if run["constraint_tokens"] else ""
+    states = Counter(item["state"] for item in run["items"])
+    unproven = f", and {states['unproven']} unproven" if states["unproven"] else ""
     return {
-        "Done": f"{run['greens']} of {len(run['items'])}",
+        "Done": f"{states['done'] + states['already_done']} of {len(run['items'])}{unproven}",
         "Steps": used("steps"),
         "Time": used("wall", clock),
         "Tokens": used("tokens") + pinning,
@@ -72,9 +78,28 @@ def _warnings(run: dict[str, Any]) -> list[str]:
         "Commands ran with no sandbox.": run["sandbox"] == "none",
         f"The branch is behind the last green point: {run['publish_error']}": run["publish_error"],
     }
-    for field, wording in {"already_passing": "passed", "cannot_run": "could not run"}.items():
-        found[f"These checks {wording} before any work: {', '.join(preflight.get(field, []))}."] = preflight.get(field)
-    return [warning for warning, applies in found.items() if applies]
+    warnings = [warning for warning, applies in found.items() if applies]
+    # They are a likely cause only where something has failed.
+    has_failed = run["outcome"] == "failed" or any("last_failure" in item for item in run["items"])
+    return warnings + (preflight.get("sandbox_limits", []) if has_failed else [])
+
+
+def _proof_in_words(item: dict[str, Any]) -> str:
+    proof = item.get("proof", {})
+    if item["state"] == "already_done":
+        return "It was ticked, and its check passed at the start."
+    if proof.get("kind") == "check":
+        return f"Its own check went from failing to passing: {_first_line(proof['check'])}"
+    if proof.get("kind") == "tests":
+        tests = ", ".join(proof["tests"][:5]) or "The added tests"
+        return f"{tests} failed on the old code and passed on the new, under: {_first_line(proof['check'])}"
+    return f"Nothing proves it. {proof.get('doubt', '')}".strip()
+
+
+def _head(value: str, lines: int) -> str:
+    """A diff's first lines, without git's own headers."""
+    kept = [line for line in value.splitlines() if not line.startswith(("diff --git ", "index ", "--- ", "new file "))]
+    return "\n".join(kept[:lines] + ([f"[{len(kept) - lines} more lines]"] if len(kept) > lines else []))
 
 
 def _commands(run: dict[str, Any]) -> list[str]:

@@ -124,7 +124,11 @@ class _OutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Outcome.Value
     """Only skipped items are left."""
     OUTCOME_STOPPED: _Outcome.ValueType  # 8
     OUTCOME_FAILED: _Outcome.ValueType  # 9
-    """The run could not be prepared, or its ledger and git disagree."""
+    """The run could not be prepared, a check cannot run, the branch could not be published, or the
+    ledger and git disagree.
+    """
+    OUTCOME_REVIEW: _Outcome.ValueType  # 10
+    """Nothing is left to try, and some items are unproven."""
 
 class Outcome(_Outcome, metaclass=_OutcomeEnumTypeWrapper): ...
 
@@ -140,7 +144,11 @@ OUTCOME_STUCK: Outcome.ValueType  # 7
 """Only skipped items are left."""
 OUTCOME_STOPPED: Outcome.ValueType  # 8
 OUTCOME_FAILED: Outcome.ValueType  # 9
-"""The run could not be prepared, or its ledger and git disagree."""
+"""The run could not be prepared, a check cannot run, the branch could not be published, or the
+ledger and git disagree.
+"""
+OUTCOME_REVIEW: Outcome.ValueType  # 10
+"""Nothing is left to try, and some items are unproven."""
 Global___Outcome: _TypeAlias = Outcome  # noqa: Y015
 
 class _ItemState:
@@ -152,16 +160,26 @@ class _ItemStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ItemState.V
     ITEM_STATE_UNSPECIFIED: _ItemState.ValueType  # 0
     ITEM_STATE_PENDING: _ItemState.ValueType  # 1
     ITEM_STATE_DONE: _ItemState.ValueType  # 2
+    """Committed and proven. Changing its description or its own check makes it pending again."""
     ITEM_STATE_SKIPPED: _ItemState.ValueType  # 3
     """It failed three times. Changing its description or check makes it pending again."""
+    ITEM_STATE_UNPROVEN: _ItemState.ValueType  # 4
+    """Changed and committed with every check green, but with no proof."""
+    ITEM_STATE_ALREADY_DONE: _ItemState.ValueType  # 5
+    """Ticked in the user's list, and its check passed at the start."""
 
 class ItemState(_ItemState, metaclass=_ItemStateEnumTypeWrapper): ...
 
 ITEM_STATE_UNSPECIFIED: ItemState.ValueType  # 0
 ITEM_STATE_PENDING: ItemState.ValueType  # 1
 ITEM_STATE_DONE: ItemState.ValueType  # 2
+"""Committed and proven. Changing its description or its own check makes it pending again."""
 ITEM_STATE_SKIPPED: ItemState.ValueType  # 3
 """It failed three times. Changing its description or check makes it pending again."""
+ITEM_STATE_UNPROVEN: ItemState.ValueType  # 4
+"""Changed and committed with every check green, but with no proof."""
+ITEM_STATE_ALREADY_DONE: ItemState.ValueType  # 5
+"""Ticked in the user's list, and its check passed at the start."""
 Global___ItemState: _TypeAlias = ItemState  # noqa: Y015
 
 @_typing.final
@@ -990,7 +1008,9 @@ class Task(_message.Message):
     def window(self) -> Global___Window: ...
     @_builtins.property
     def protect(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Paths that the checks rely on, in .gitignore's syntax. No commit changes them."""
+        """Paths that the checks rely on, in .gitignore's syntax. No commit changes the files that are
+        there, but new tests may be added.
+        """
 
     @_builtins.property
     def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -1084,7 +1104,9 @@ class Item(_message.Message):
     """The user's list marks it as finished. If its check passes at the start, it costs no step."""
     @_builtins.property
     def files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The files to work in. The model is shown them, and its file tools can write no others."""
+        """The files to work in. The model is shown them. Unless it has to add a test, its file tools can
+        write no others.
+        """
 
     def __init__(
         self,
@@ -1220,20 +1242,23 @@ class RunEvent(_message.Message):
         BASE_FIELD_NUMBER: _builtins.int
         SANDBOX_FIELD_NUMBER: _builtins.int
         TOOLS_ADDRESS_FIELD_NUMBER: _builtins.int
+        BRANCH_FIELD_NUMBER: _builtins.int
         base: _builtins.str
         sandbox: _tools_pb2.Sandbox.ValueType
         tools_address: _builtins.str
         """The replica of the tools service that holds the workspace."""
+        branch: _builtins.str
         def __init__(
             self,
             *,
             base: _builtins.str = ...,
             sandbox: _tools_pb2.Sandbox.ValueType = ...,
             tools_address: _builtins.str = ...,
+            branch: _builtins.str = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "sandbox", b"sandbox", "tools_address", b"tools_address"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "branch", b"branch", "sandbox", b"sandbox", "tools_address", b"tools_address"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1245,19 +1270,55 @@ class RunEvent(_message.Message):
 
         ALREADY_PASSING_FIELD_NUMBER: _builtins.int
         CANNOT_RUN_FIELD_NUMBER: _builtins.int
+        SANDBOX_LIMITS_FIELD_NUMBER: _builtins.int
         @_builtins.property
         def already_passing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
         @_builtins.property
         def cannot_run(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+        @_builtins.property
+        def sandbox_limits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """What ordinary commands may need, and this sandbox cannot give."""
+
         def __init__(
             self,
             *,
             already_passing: _abc.Iterable[_builtins.str] | None = ...,
             cannot_run: _abc.Iterable[_builtins.str] | None = ...,
+            sandbox_limits: _abc.Iterable[_builtins.str] | None = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["already_passing", b"already_passing", "cannot_run", b"cannot_run"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["already_passing", b"already_passing", "cannot_run", b"cannot_run", "sandbox_limits", b"sandbox_limits"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class NewRound(_message.Message):
+        """The run had ended, and now has another checklist: either the earlier work has been merged, or
+        the two lists share no item. Spending and failures count from here.
+        """
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        WALL_BEFORE_FIELD_NUMBER: _builtins.int
+        REOPENED_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def wall_before(self) -> _duration_pb2.Duration:
+            """The run's wall time until now."""
+
+        @_builtins.property
+        def reopened(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """Items whose earlier work is no longer in the repository."""
+
+        def __init__(
+            self,
+            *,
+            wall_before: _duration_pb2.Duration | None = ...,
+            reopened: _abc.Iterable[_builtins.str] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["wall_before", b"wall_before"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["reopened", b"reopened", "wall_before", b"wall_before"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1423,6 +1484,7 @@ class RunEvent(_message.Message):
     PUBLISHED_FIELD_NUMBER: _builtins.int
     STOP_REQUESTED_FIELD_NUMBER: _builtins.int
     ENDED_FIELD_NUMBER: _builtins.int
+    NEW_ROUND_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Counts from 1."""
     @_builtins.property
@@ -1455,6 +1517,8 @@ class RunEvent(_message.Message):
     def stop_requested(self) -> Global___RunEvent.StopRequested: ...
     @_builtins.property
     def ended(self) -> Global___RunEvent.Ended: ...
+    @_builtins.property
+    def new_round(self) -> Global___RunEvent.NewRound: ...
     def __init__(
         self,
         *,
@@ -1473,12 +1537,13 @@ class RunEvent(_message.Message):
         published: Global___RunEvent.Published | None = ...,
         stop_requested: Global___RunEvent.StopRequested | None = ...,
         ended: Global___RunEvent.Ended | None = ...,
+        new_round: Global___RunEvent.NewRound | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt_ended", b"attempt_ended", "attempt_started", b"attempt_started", "ended", b"ended", "kind", b"kind", "outage", b"outage", "preflight", b"preflight", "prepared", b"prepared", "published", b"published", "refused", b"refused", "replied", b"replied", "started", b"started", "stop_requested", b"stop_requested", "submitted", b"submitted", "time", b"time", "window_opened", b"window_opened"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt_ended", b"attempt_ended", "attempt_started", b"attempt_started", "ended", b"ended", "kind", b"kind", "new_round", b"new_round", "outage", b"outage", "preflight", b"preflight", "prepared", b"prepared", "published", b"published", "refused", b"refused", "replied", b"replied", "started", b"started", "stop_requested", b"stop_requested", "submitted", b"submitted", "time", b"time", "window_opened", b"window_opened"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_ended", b"attempt_ended", "attempt_started", b"attempt_started", "ended", b"ended", "kind", b"kind", "outage", b"outage", "preflight", b"preflight", "prepared", b"prepared", "published", b"published", "refused", b"refused", "replied", b"replied", "sequence", b"sequence", "started", b"started", "stop_requested", b"stop_requested", "submitted", b"submitted", "time", b"time", "window_opened", b"window_opened"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_ended", b"attempt_ended", "attempt_started", b"attempt_started", "ended", b"ended", "kind", b"kind", "new_round", b"new_round", "outage", b"outage", "preflight", b"preflight", "prepared", b"prepared", "published", b"published", "refused", b"refused", "replied", b"replied", "sequence", b"sequence", "started", b"started", "stop_requested", b"stop_requested", "submitted", b"submitted", "time", b"time", "window_opened", b"window_opened"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["submitted", "started", "prepared", "preflight", "window_opened", "attempt_started", "replied", "refused", "attempt_ended", "outage", "published", "stop_requested", "ended"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["submitted", "started", "prepared", "preflight", "window_opened", "attempt_started", "replied", "refused", "attempt_ended", "outage", "published", "stop_requested", "ended", "new_round"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -1524,15 +1589,23 @@ class Attempt(_message.Message):
     OUTPUT_FIELD_NUMBER: _builtins.int
     DIFF_FIELD_NUMBER: _builtins.int
     CUT_SHORT_FIELD_NUMBER: _builtins.int
+    ITEM_DIGEST_FIELD_NUMBER: _builtins.int
+    PROOF_FIELD_NUMBER: _builtins.int
     item: _builtins.str
     commit: _builtins.str
     failure: _builtins.str
     """Which check failed, and how."""
     output: _builtins.str
     diff: _builtins.str
-    """The work that was rolled back."""
+    """The work that was committed, or rolled back. A long diff keeps its head and tail."""
     cut_short: _builtins.str
     """Why the supervisor ended the attempt, if it did."""
+    item_digest: _builtins.str
+    """Tells this item from another that has had its id."""
+    @_builtins.property
+    def proof(self) -> Global___Proof:
+        """Set with a commit."""
+
     def __init__(
         self,
         *,
@@ -1542,14 +1615,74 @@ class Attempt(_message.Message):
         output: _builtins.str = ...,
         diff: _builtins.str = ...,
         cut_short: _builtins.str = ...,
+        item_digest: _builtins.str = ...,
+        proof: Global___Proof | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["proof", b"proof"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "cut_short", b"cut_short", "diff", b"diff", "failure", b"failure", "item", b"item", "output", b"output"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "cut_short", b"cut_short", "diff", b"diff", "failure", b"failure", "item", b"item", "item_digest", b"item_digest", "output", b"output", "proof", b"proof"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Attempt: _TypeAlias = Attempt  # noqa: Y015
+
+@_typing.final
+class Proof(_message.Message):
+    """What the harness saw go from failing to passing, for one item alone."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Kind:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _KindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Proof._Kind.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        KIND_UNSPECIFIED: Proof._Kind.ValueType  # 0
+        KIND_CHECK: Proof._Kind.ValueType  # 1
+        """The item's own check."""
+        KIND_TESTS: Proof._Kind.ValueType  # 2
+        """Tests that the attempt added. They fail on the old code, and the old tests pass on the new."""
+        KIND_NONE: Proof._Kind.ValueType  # 3
+        """Nothing did."""
+
+    class Kind(_Kind, metaclass=_KindEnumTypeWrapper): ...
+    KIND_UNSPECIFIED: Proof.Kind.ValueType  # 0
+    KIND_CHECK: Proof.Kind.ValueType  # 1
+    """The item's own check."""
+    KIND_TESTS: Proof.Kind.ValueType  # 2
+    """Tests that the attempt added. They fail on the old code, and the old tests pass on the new."""
+    KIND_NONE: Proof.Kind.ValueType  # 3
+    """Nothing did."""
+
+    KIND_FIELD_NUMBER: _builtins.int
+    CHECK_FIELD_NUMBER: _builtins.int
+    TESTS_FIELD_NUMBER: _builtins.int
+    DOUBT_FIELD_NUMBER: _builtins.int
+    kind: Global___Proof.Kind.ValueType
+    check: _builtins.str
+    """The command that showed it."""
+    doubt: _builtins.str
+    """With KIND_NONE: why."""
+    @_builtins.property
+    def tests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The test files that the attempt added."""
+
+    def __init__(
+        self,
+        *,
+        kind: Global___Proof.Kind.ValueType = ...,
+        check: _builtins.str = ...,
+        tests: _abc.Iterable[_builtins.str] | None = ...,
+        doubt: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "doubt", b"doubt", "kind", b"kind", "tests", b"tests"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Proof: _TypeAlias = Proof  # noqa: Y015
 
 @_typing.final
 class ItemReport(_message.Message):
@@ -1561,13 +1694,19 @@ class ItemReport(_message.Message):
     FAILED_ATTEMPTS_FIELD_NUMBER: _builtins.int
     COMMIT_FIELD_NUMBER: _builtins.int
     LAST_FAILURE_FIELD_NUMBER: _builtins.int
+    PROOF_FIELD_NUMBER: _builtins.int
+    DIFF_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     description: _builtins.str
     state: Global___ItemState.ValueType
     failed_attempts: _builtins.int
     commit: _builtins.str
+    diff: _builtins.str
+    """Of its commit. A report holds at most 2 MB of diffs; the ledger has them all."""
     @_builtins.property
     def last_failure(self) -> Global___Attempt: ...
+    @_builtins.property
+    def proof(self) -> Global___Proof: ...
     def __init__(
         self,
         *,
@@ -1577,10 +1716,12 @@ class ItemReport(_message.Message):
         failed_attempts: _builtins.int = ...,
         commit: _builtins.str = ...,
         last_failure: Global___Attempt | None = ...,
+        proof: Global___Proof | None = ...,
+        diff: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["last_failure", b"last_failure"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["last_failure", b"last_failure", "proof", b"proof"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "description", b"description", "failed_attempts", b"failed_attempts", "id", b"id", "last_failure", b"last_failure", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "description", b"description", "diff", b"diff", "failed_attempts", b"failed_attempts", "id", b"id", "last_failure", b"last_failure", "proof", b"proof", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1660,6 +1801,7 @@ class Report(_message.Message):
     """The commit that the run started from."""
     steps: _builtins.int
     greens: _builtins.int
+    """Items that are done or unproven."""
     windows: _builtins.int
     tokens: _builtins.int
     crashes: _builtins.int

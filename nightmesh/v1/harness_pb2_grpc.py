@@ -170,8 +170,8 @@ class HarnessServiceServicer:
 
     def StartRun(self, request, context):
         """StartRun starts the run that the task names, or resumes it, or attaches to it. The run goes on
-        without a client, and across restarts. What it has spent is never refilled. A changed task
-        replaces the stored one, which is the only way that a budget or a constraint changes.
+        without a client, and across restarts. A changed task replaces the stored one, which is the only
+        way that a budget or a constraint changes. What has been spent is refilled only for a new round.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -60,8 +60,8 @@ class HarnessServiceStub:
     """ConfigureChat changes the live settings that are given, on every replica, and returns them all."""
     StartRun: _grpc.UnaryUnaryMultiCallable[_harness_pb2.StartRunRequest, _harness_pb2.StartRunResponse]
     """StartRun starts the run that the task names, or resumes it, or attaches to it. The run goes on
-    without a client, and across restarts. What it has spent is never refilled. A changed task
-    replaces the stored one, which is the only way that a budget or a constraint changes.
+    without a client, and across restarts. A changed task replaces the stored one, which is the only
+    way that a budget or a constraint changes. What has been spent is refilled only for a new round.
     """
     StopRun: _grpc.UnaryUnaryMultiCallable[_harness_pb2.StopRunRequest, _harness_pb2.StopRunResponse]
     """StopRun asks a run to stop at its last green point. It returns at once; WatchRun shows the end."""
@@ -106,8 +106,8 @@ class HarnessServiceAsyncStub(HarnessServiceStub):
     """ConfigureChat changes the live settings that are given, on every replica, and returns them all."""
     StartRun: _aio.UnaryUnaryMultiCallable[_harness_pb2.StartRunRequest, _harness_pb2.StartRunResponse]  # type: ignore[assignment]
     """StartRun starts the run that the task names, or resumes it, or attaches to it. The run goes on
-    without a client, and across restarts. What it has spent is never refilled. A changed task
-    replaces the stored one, which is the only way that a budget or a constraint changes.
+    without a client, and across restarts. A changed task replaces the stored one, which is the only
+    way that a budget or a constraint changes. What has been spent is refilled only for a new round.
     """
     StopRun: _aio.UnaryUnaryMultiCallable[_harness_pb2.StopRunRequest, _harness_pb2.StopRunResponse]  # type: ignore[assignment]
     """StopRun asks a run to stop at its last green point. It returns at once; WatchRun shows the end."""
@@ -203,8 +203,8 @@ class HarnessServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_harness_pb2.StartRunResponse, _abc.Awaitable[_harness_pb2.StartRunResponse]]:
         """StartRun starts the run that the task names, or resumes it, or attaches to it. The run goes on
-        without a client, and across restarts. What it has spent is never refilled. A changed task
-        replaces the stored one, which is the only way that a budget or a constraint changes.
+        without a client, and across restarts. A changed task replaces the stored one, which is the only
+        way that a budget or a constraint changes. What has been spent is refilled only for a new round.
         """
 
     @_abc_1.abstractmethod

@@ -545,8 +545,8 @@ class CommandResult(_message.Message):
     exit_code: _builtins.int
     """128 plus the signal's number when a signal ended it."""
     output: _builtins.str
-    """Standard output and error together. Long output keeps its head and tail, around a line that
-    counts what was dropped.
+    """Standard output and error together. Long output keeps its head, its first test failure and its
+    tail, around lines that count what was dropped.
     """
     dropped_bytes: _builtins.int
     limit: Global___CommandResult.Limit.ValueType
@@ -1188,6 +1188,189 @@ class CalculateResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CalculateResponse: _TypeAlias = CalculateResponse  # noqa: Y015
+
+@_typing.final
+class WriteDefinitionsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    FENCING_TOKEN_FIELD_NUMBER: _builtins.int
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    CODE_FIELD_NUMBER: _builtins.int
+    REPLACEABLE_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    fencing_token: _builtins.int
+    workspace: _builtins.str
+    path: _builtins.str
+    """A UTF-8 source file of at most 1 MiB."""
+    code: _builtins.str
+    """Plain code. A class may hold only the members that change; its others stay."""
+    @_builtins.property
+    def replaceable(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If any are given, only the definitions of these names, and their members, are replaced."""
+
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        fencing_token: _builtins.int = ...,
+        workspace: _builtins.str = ...,
+        path: _builtins.str = ...,
+        code: _builtins.str = ...,
+        replaceable: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "fencing_token", b"fencing_token", "path", b"path", "replaceable", b"replaceable", "request_id", b"request_id", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WriteDefinitionsRequest: _TypeAlias = WriteDefinitionsRequest  # noqa: Y015
+
+@_typing.final
+class WriteDefinitionsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    REPLACED_FIELD_NUMBER: _builtins.int
+    ADDED_FIELD_NUMBER: _builtins.int
+    KEPT_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    @_builtins.property
+    def replaced(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Names such as `Cart.total`."""
+
+    @_builtins.property
+    def added(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def kept(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Definitions that were left as they were, since they are not `replaceable`."""
+
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        replaced: _abc.Iterable[_builtins.str] | None = ...,
+        added: _abc.Iterable[_builtins.str] | None = ...,
+        kept: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "kept", b"kept", "path", b"path", "replaced", b"replaced"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WriteDefinitionsResponse: _TypeAlias = WriteDefinitionsResponse  # noqa: Y015
+
+@_typing.final
+class FindCodeRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    CHECK_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    OUTPUT_FIELD_NUMBER: _builtins.int
+    workspace: _builtins.str
+    description: _builtins.str
+    """An item's description, check and `files`."""
+    check: _builtins.str
+    output: _builtins.str
+    """What the check printed."""
+    @_builtins.property
+    def files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        workspace: _builtins.str = ...,
+        description: _builtins.str = ...,
+        check: _builtins.str = ...,
+        files: _abc.Iterable[_builtins.str] | None = ...,
+        output: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "description", b"description", "files", b"files", "output", b"output", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindCodeRequest: _TypeAlias = FindCodeRequest  # noqa: Y015
+
+@_typing.final
+class Snippet(_message.Message):
+    """A piece of a source file."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    STUB_HEAD_FIELD_NUMBER: _builtins.int
+    IS_WHOLE_FILE_FIELD_NUMBER: _builtins.int
+    IS_NEW_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    language: _builtins.str
+    """As it is written after a code fence."""
+    name: _builtins.str
+    """The definition's name, if it is one."""
+    text: _builtins.str
+    stub_head: _builtins.str
+    """For a function that has yet to be written: its text up to where the body belongs."""
+    is_whole_file: _builtins.bool
+    is_new: _builtins.bool
+    """The file does not exist yet."""
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        language: _builtins.str = ...,
+        name: _builtins.str = ...,
+        text: _builtins.str = ...,
+        stub_head: _builtins.str = ...,
+        is_whole_file: _builtins.bool = ...,
+        is_new: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_new", b"is_new", "is_whole_file", b"is_whole_file", "language", b"language", "name", b"name", "path", b"path", "stub_head", b"stub_head", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Snippet: _TypeAlias = Snippet  # noqa: Y015
+
+@_typing.final
+class FindCodeResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TARGETS_FIELD_NUMBER: _builtins.int
+    CONTEXT_FIELD_NUMBER: _builtins.int
+    TESTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def targets(self) -> _containers.RepeatedCompositeFieldContainer[Global___Snippet]:
+        """What the item is most likely to change: a definition, or with no name, a file to add to."""
+
+    @_builtins.property
+    def context(self) -> _containers.RepeatedCompositeFieldContainer[Global___Snippet]:
+        """The targets' files, if short. Otherwise their imports, and the definitions that the targets use."""
+
+    @_builtins.property
+    def tests(self) -> _containers.RepeatedCompositeFieldContainer[Global___Snippet]: ...
+    def __init__(
+        self,
+        *,
+        targets: _abc.Iterable[Global___Snippet] | None = ...,
+        context: _abc.Iterable[Global___Snippet] | None = ...,
+        tests: _abc.Iterable[Global___Snippet] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context", b"context", "targets", b"targets", "tests", b"tests"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindCodeResponse: _TypeAlias = FindCodeResponse  # noqa: Y015
 
 @_typing.final
 class FileEntry(_message.Message):

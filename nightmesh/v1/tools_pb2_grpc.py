@@ -122,6 +122,16 @@ class ToolsServiceStub:
                 request_serializer=nightmesh_dot_v1_dot_tools__pb2.CalculateRequest.SerializeToString,
                 response_deserializer=nightmesh_dot_v1_dot_tools__pb2.CalculateResponse.FromString,
                 _registered_method=True)
+        self.WriteDefinitions = channel.unary_unary(
+                '/nightmesh.v1.ToolsService/WriteDefinitions',
+                request_serializer=nightmesh_dot_v1_dot_tools__pb2.WriteDefinitionsRequest.SerializeToString,
+                response_deserializer=nightmesh_dot_v1_dot_tools__pb2.WriteDefinitionsResponse.FromString,
+                _registered_method=True)
+        self.FindCode = channel.unary_unary(
+                '/nightmesh.v1.ToolsService/FindCode',
+                request_serializer=nightmesh_dot_v1_dot_tools__pb2.FindCodeRequest.SerializeToString,
+                response_deserializer=nightmesh_dot_v1_dot_tools__pb2.FindCodeResponse.FromString,
+                _registered_method=True)
         self.ListFiles = channel.unary_unary(
                 '/nightmesh.v1.ToolsService/ListFiles',
                 request_serializer=nightmesh_dot_v1_dot_tools__pb2.ListFilesRequest.SerializeToString,
@@ -328,6 +338,23 @@ class ToolsServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def WriteDefinitions(self, request, context):
+        """WriteDefinitions puts whole functions, methods or classes into a source file. Each replaces the
+        one of its name, or is added, with the imports that it comes with. A file that is missing is
+        created. Code that does not parse fails with EDIT_MISMATCH, and changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindCode(self, request, context):
+        """FindCode finds, in a managed workspace, the definitions and tests that matter to an item. It
+        searches up to 20,000 source files, each of at most 1 MiB.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListFiles(self, request, context):
         """ListFiles pages through a folder's entries, by path, and counts them all.
         """
@@ -519,6 +546,16 @@ def add_ToolsServiceServicer_to_server(servicer, server):
                     servicer.Calculate,
                     request_deserializer=nightmesh_dot_v1_dot_tools__pb2.CalculateRequest.FromString,
                     response_serializer=nightmesh_dot_v1_dot_tools__pb2.CalculateResponse.SerializeToString,
+            ),
+            'WriteDefinitions': grpc.unary_unary_rpc_method_handler(
+                    servicer.WriteDefinitions,
+                    request_deserializer=nightmesh_dot_v1_dot_tools__pb2.WriteDefinitionsRequest.FromString,
+                    response_serializer=nightmesh_dot_v1_dot_tools__pb2.WriteDefinitionsResponse.SerializeToString,
+            ),
+            'FindCode': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindCode,
+                    request_deserializer=nightmesh_dot_v1_dot_tools__pb2.FindCodeRequest.FromString,
+                    response_serializer=nightmesh_dot_v1_dot_tools__pb2.FindCodeResponse.SerializeToString,
             ),
             'ListFiles': grpc.unary_unary_rpc_method_handler(
                     servicer.ListFiles,
@@ -1036,6 +1073,60 @@ class ToolsService:
             '/nightmesh.v1.ToolsService/Calculate',
             nightmesh_dot_v1_dot_tools__pb2.CalculateRequest.SerializeToString,
             nightmesh_dot_v1_dot_tools__pb2.CalculateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WriteDefinitions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/nightmesh.v1.ToolsService/WriteDefinitions',
+            nightmesh_dot_v1_dot_tools__pb2.WriteDefinitionsRequest.SerializeToString,
+            nightmesh_dot_v1_dot_tools__pb2.WriteDefinitionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindCode(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/nightmesh.v1.ToolsService/FindCode',
+            nightmesh_dot_v1_dot_tools__pb2.FindCodeRequest.SerializeToString,
+            nightmesh_dot_v1_dot_tools__pb2.FindCodeResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -85,6 +85,15 @@ class ToolsServiceStub:
     """Tally counts, adds up and sorts a table's rows or a text's lines."""
     Calculate: _grpc.UnaryUnaryMultiCallable[_tools_pb2.CalculateRequest, _tools_pb2.CalculateResponse]
     """Calculate works out an arithmetic expression."""
+    WriteDefinitions: _grpc.UnaryUnaryMultiCallable[_tools_pb2.WriteDefinitionsRequest, _tools_pb2.WriteDefinitionsResponse]
+    """WriteDefinitions puts whole functions, methods or classes into a source file. Each replaces the
+    one of its name, or is added, with the imports that it comes with. A file that is missing is
+    created. Code that does not parse fails with EDIT_MISMATCH, and changes nothing.
+    """
+    FindCode: _grpc.UnaryUnaryMultiCallable[_tools_pb2.FindCodeRequest, _tools_pb2.FindCodeResponse]
+    """FindCode finds, in a managed workspace, the definitions and tests that matter to an item. It
+    searches up to 20,000 source files, each of at most 1 MiB.
+    """
     ListFiles: _grpc.UnaryUnaryMultiCallable[_tools_pb2.ListFilesRequest, _tools_pb2.ListFilesResponse]
     """ListFiles pages through a folder's entries, by path, and counts them all."""
     PeekFiles: _grpc.UnaryUnaryMultiCallable[_tools_pb2.PeekFilesRequest, _tools_pb2.PeekFilesResponse]
@@ -180,6 +189,15 @@ class ToolsServiceAsyncStub(ToolsServiceStub):
     """Tally counts, adds up and sorts a table's rows or a text's lines."""
     Calculate: _aio.UnaryUnaryMultiCallable[_tools_pb2.CalculateRequest, _tools_pb2.CalculateResponse]  # type: ignore[assignment]
     """Calculate works out an arithmetic expression."""
+    WriteDefinitions: _aio.UnaryUnaryMultiCallable[_tools_pb2.WriteDefinitionsRequest, _tools_pb2.WriteDefinitionsResponse]  # type: ignore[assignment]
+    """WriteDefinitions puts whole functions, methods or classes into a source file. Each replaces the
+    one of its name, or is added, with the imports that it comes with. A file that is missing is
+    created. Code that does not parse fails with EDIT_MISMATCH, and changes nothing.
+    """
+    FindCode: _aio.UnaryUnaryMultiCallable[_tools_pb2.FindCodeRequest, _tools_pb2.FindCodeResponse]  # type: ignore[assignment]
+    """FindCode finds, in a managed workspace, the definitions and tests that matter to an item. It
+    searches up to 20,000 source files, each of at most 1 MiB.
+    """
     ListFiles: _aio.UnaryUnaryMultiCallable[_tools_pb2.ListFilesRequest, _tools_pb2.ListFilesResponse]  # type: ignore[assignment]
     """ListFiles pages through a folder's entries, by path, and counts them all."""
     PeekFiles: _aio.UnaryUnaryMultiCallable[_tools_pb2.PeekFilesRequest, _tools_pb2.PeekFilesResponse]  # type: ignore[assignment]
@@ -368,6 +386,27 @@ class ToolsServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tools_pb2.CalculateResponse, _abc.Awaitable[_tools_pb2.CalculateResponse]]:
         """Calculate works out an arithmetic expression."""
+
+    @_abc_1.abstractmethod
+    def WriteDefinitions(
+        self,
+        request: _tools_pb2.WriteDefinitionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tools_pb2.WriteDefinitionsResponse, _abc.Awaitable[_tools_pb2.WriteDefinitionsResponse]]:
+        """WriteDefinitions puts whole functions, methods or classes into a source file. Each replaces the
+        one of its name, or is added, with the imports that it comes with. A file that is missing is
+        created. Code that does not parse fails with EDIT_MISMATCH, and changes nothing.
+        """
+
+    @_abc_1.abstractmethod
+    def FindCode(
+        self,
+        request: _tools_pb2.FindCodeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tools_pb2.FindCodeResponse, _abc.Awaitable[_tools_pb2.FindCodeResponse]]:
+        """FindCode finds, in a managed workspace, the definitions and tests that matter to an item. It
+        searches up to 20,000 source files, each of at most 1 MiB.
+        """
 
     @_abc_1.abstractmethod
     def ListFiles(

@@ -11,6 +11,7 @@ from nightmesh.testing.night import APPEND
 from nightmesh.testing.scripted_model import calls, in_turn, once, prompt_of, says, shell, tokens_in
 from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import harness_pb2 as pb
+from nightmesh_harness.runs.checklist import Checklist
 from tests.harness.conftest import CONTEXT
 from tests.support.helpers import fails_with
 
@@ -49,9 +50,8 @@ class TestGreenPoints:
             ["line-1"],
         )
         assert "It broke F1" in report.items[1].last_failure.failure
-        second, third = (prompt_of(request) for request in model.requests[4::2])
-        assert "It broke F1" in second and "+line-2" in second
-        assert "It broke F1" in third and "+line-2" not in third, "a model that copies a failed diff is shown no more"
+        retries = [prompt_of(request) for request in model.requests if len(request["messages"]) == 2][2:]
+        assert len(retries) == 2 and all("It broke F1" in prompt and "+line-2" in prompt for prompt in retries)
 
     def test_the_tasks_own_check_must_pass_too(self, night):
         report = night.run(2, check="test $(wc -l < lines.txt) -lt 2")
@@ -77,7 +77,7 @@ class TestGreenPoints:
             each.attempt_ended.item for each in night.harness.watch_run(night.name) if each.HasField("attempt_ended")
         ]
         assert tried == ["hard", "F1", "F2", "hard", "hard"]
-        task.items[0].check = "true"
+        task.items[0].check = "grep -qx line-3 lines.txt"
         assert night.harness.run(task).outcome == pb.OUTCOME_COMPLETED
 
     def test_preflight_comes_after_set_up_and_before_any_request(self, night, model):
@@ -275,7 +275,9 @@ class TestResuming:
     def test_a_commit_that_the_ledger_lacks_is_verified_before_it_counts(self, night, model, content, outcome):
         git(night.repository, "checkout", "-qb", night.branch)
         (night.repository / "lines.txt").write_text(content)
-        git(night.repository, "commit", "-qam", f"F1\n\nNightmesh-Item: F1\nNightmesh-Run: {night.name}")
+        digest = Checklist(night.task(1)).digests["F1"]
+        trailers = f"Nightmesh-Item-Digest: {digest}\nNightmesh-Proof: check\nNightmesh-Run: {night.name}"
+        git(night.repository, "commit", "-qam", f"F1\n\n{trailers}")
         git(night.repository, "checkout", "-q", "main")
         assert (night.run(1).outcome, model.requests) == (outcome, [])
 

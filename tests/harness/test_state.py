@@ -10,7 +10,7 @@ def steps_after(kinds):
     state = RunState()
     for kind in kinds:
         state.apply(RunEvent(**kind))
-    return state.steps
+    return state.totals.steps
 
 
 def test_an_attempt_costs_a_step_from_its_first_reply():

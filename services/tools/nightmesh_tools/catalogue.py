@@ -19,6 +19,7 @@ from nightmesh_tools.workspaces.workspace import Workspace
 JSON_TYPES = {FieldDescriptor.TYPE_STRING: "string", FieldDescriptor.TYPE_BOOL: "boolean"}
 LONG_TEXT = {
     "content": "application/octet-stream",
+    "code": "application/octet-stream",
     "command": "application/x-sh",
     "old_text": "text/plain",
     "new_text": "text/plain",
@@ -39,7 +40,7 @@ class Tool:
 
     @property
     def required(self) -> dict[str, bool]:
-        return {each.rstrip("?"): not each.endswith("?") for each in self.parameters.split()}
+        return {name.rstrip("?"): not name.endswith("?") for name in self.parameters.split()}
 
     def spec(self) -> ToolSpec:
         fields = self._new_request().DESCRIPTOR.fields_by_name
@@ -74,11 +75,13 @@ class Tool:
 
 
 SHELL_USE = f"Run a {SHELL.rpartition('/')[2]} command on {platform.system()}, in the workspace."
+DEFINITIONS_USE = "Replace or add whole functions or classes in a source file, by their names."
 TOOLS = [
     Tool("write_file", "path content", "Create a file, or replace all of it.", wording.written, writes=True),
     Tool("edit_file", "path old_text new_text", "Replace one exact text in a file.", wording.edited, writes=True),
     Tool("add_line", "path text", "Add a line to the end of a file.", wording.line_added, writes=True),
     Tool("remove_line", "path text", "Remove one line from a file.", wording.line_removed, writes=True),
+    Tool("write_definitions", "path code", DEFINITIONS_USE, wording.defined, writes=True),
     Tool("read_file", "path start_line? end_line?", "Show a text file.", wording.lines),
     Tool("list_files", "path pattern? recursive?", "List and count the files in a folder.", wording.listing),
     Tool("peek_files", "pattern path? lines?", "Count files like *.log, and show how they begin.", wording.peeks),

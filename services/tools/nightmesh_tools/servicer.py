@@ -16,6 +16,8 @@ from nightmesh.v1 import tools_pb2 as pb
 from nightmesh.v1.tools_pb2_grpc import ToolsServiceServicer
 from nightmesh_tools import catalogue, machine
 from nightmesh_tools.changes import lines, undo
+from nightmesh_tools.code.finding import find_code
+from nightmesh_tools.code.writing import syntax_warning, write_definitions
 from nightmesh_tools.figures import calculator, tally
 from nightmesh_tools.files import listing, reading, sizes, writing
 from nightmesh_tools.git.branch import Branch
@@ -72,7 +74,11 @@ class ToolsServicer(ToolsServiceServicer):
                 raise
             return pb.CallToolResponse(text=f"Error: {error}", failed=True, refused=error.reason in REFUSALS)
         failed = isinstance(response, pb.RunShellResponse) and response.result.exit_code != 0
-        return pb.CallToolResponse(text=tool.word(typed, response), failed=failed, changes=changes)
+        text = tool.word(typed, response)
+        if isinstance(response, pb.WriteFileResponse | pb.EditFileResponse):
+            root = self._workspaces.get(request.workspace).root
+            text = f"{text} {await asyncio.to_thread(syntax_warning, root, response.path)}".rstrip()
+        return pb.CallToolResponse(text=text, failed=failed, changes=changes)
 
     async def RunShell(self, request: pb.RunShellRequest, context: Context) -> pb.RunShellResponse:
         async def run(workspace: Workspace, _: object) -> pb.RunShellResponse:
@@ -111,6 +117,14 @@ class ToolsServicer(ToolsServiceServicer):
 
     async def Calculate(self, request: pb.CalculateRequest, context: Context) -> pb.CalculateResponse:
         return calculator.calculate(request)
+
+    async def WriteDefinitions(
+        self, request: pb.WriteDefinitionsRequest, context: Context
+    ) -> pb.WriteDefinitionsResponse:
+        return await self._change_files(request, write_definitions)
+
+    async def FindCode(self, request: pb.FindCodeRequest, context: Context) -> pb.FindCodeResponse:
+        return await asyncio.to_thread(find_code, self._workspaces.get(request.workspace), request)
 
     async def ListFiles(self, request: pb.ListFilesRequest, context: Context) -> pb.ListFilesResponse:
         return await self._read(request, listing.list_files)

@@ -45,6 +45,12 @@ def calculated(request: pb.CalculateRequest, response: pb.CalculateResponse) -> 
     return f"{request.expression} = {response.value}"
 
 
+def defined(_: object, response: pb.WriteDefinitionsResponse) -> str:
+    changes = {"Replaced": response.replaced, "Added": response.added}
+    said = [f"{verb} {', '.join(names)} in {response.path}." for verb, names in changes.items() if names]
+    return " ".join(said) or f"Wrote {response.path}."
+
+
 def lines(request: pb.ReadFileRequest, response: pb.ReadFileResponse) -> str:
     if response.end_line == response.total_lines and response.start_line == 1:
         return response.text if response.text.strip() else f"{request.path} is empty."

@@ -4,6 +4,9 @@ from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.inference_pb2 import ToolCall
 from nightmesh.v1.tools_pb2 import CallToolResponse
 
+# A rule that denies a tool also denies another that does the same thing.
+STANDS_IN_FOR = dict.fromkeys(["write_definitions", "add_line", "remove_line"], ("write_file", "edit_file"))
+
 
 def pinned(rules: pb.Task | pb.SessionRules) -> str:
     lines = [f"- {constraint.id}: {constraint.text}" for constraint in rules.constraints]
@@ -11,7 +14,8 @@ def pinned(rules: pb.Task | pb.SessionRules) -> str:
 
 
 def forbidding(rules: pb.Task | pb.SessionRules, call: ToolCall) -> pb.Constraint | None:
-    return next((constraint for constraint in rules.constraints if call.name in constraint.deny_tools), None)
+    names = {call.name, *STANDS_IN_FOR.get(call.name, ())}
+    return next((constraint for constraint in rules.constraints if names & set(constraint.deny_tools)), None)
 
 
 def refusal(constraint: pb.Constraint) -> CallToolResponse:

@@ -1,42 +1,97 @@
 """The checks that the harness runs itself. The model's word never counts."""
 
-from nightmesh.core.plain import enum_word
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.tools_pb2 import CommandResult
-from nightmesh_harness.runs.state import RunState, check_of
+from nightmesh_harness.runs.diagnosis import how_it_failed, what_matters, why_it_cannot_run
+from nightmesh_harness.runs.state import RunState
 from nightmesh_harness.runs.workspace import RunWorkspace
 
-# The shell's codes for a command that is not executable, or not found.
-CANNOT_RUN = (126, 127)
+# A command may have 100,000 bytes.
+BATCH_BYTES = 60_000
 
 
-async def first_failure(workspace: RunWorkspace, state: RunState, item: pb.Item, snapshot: str) -> pb.Attempt | None:
-    """Runs the item's check, those of the items already done, and the task's own."""
-    checks = {check_of(item, state.task): "Its check"}
-    for done in state.done_items():
-        checks.setdefault(check_of(done, state.task), f"It broke {done.id}, whose check")
+class Checks:
+    def __init__(self, workspace: RunWorkspace) -> None:
+        self._workspace = workspace
+        self._at_head: dict[str, CommandResult] = {}
+
+    async def before_work(self, command: str) -> CommandResult:
+        """How a check does on the last green point. It may leave files in the workspace."""
+        if command not in self._at_head:
+            self._at_head[command] = await self._workspace.check(command)
+        return self._at_head[command]
+
+    def note_green_point(self, passing: Sequence[str]) -> None:
+        self._at_head = dict.fromkeys(passing, CommandResult())
+
+    async def preflight(self, state: RunState) -> tuple[pb.RunEvent.Preflight, str]:
+        """Tries the checks of the open items. It stops at one that cannot run, and says why."""
+        task = state.task
+        found = pb.RunEvent.Preflight(sandbox_limits=self._workspace.sandbox_limits)
+        open_items = [item for item in task.items if not state.green_of(item)]
+        wording = " ".join(part for item in open_items for part in (item.description, *item.files))
+        to_be_made = set(re.findall(r"\w+", wording.lower(), re.ASCII))
+        checks = [(item.id, state.checklist.check_of(item)) for item in open_items]
+        for item_id, command in [*checks, ("", task.check)] if task.check else checks:
+            result = await self.before_work(command)
+            if item_id and result.exit_code == 0:
+                found.already_passing.append(item_id)
+            if cause := why_it_cannot_run(result, to_be_made):
+                found.cannot_run.extend(other for other, same in checks if same == command)
+                subject = f"The check of {item_id}" if item_id else "The task's check"
+                printed = what_matters(result.output, 600)
+                return found, f"{subject}, `{command[:200]}`, cannot run. {cause}\n{printed}".rstrip()
+        return found, ""
+
+    async def first_failure(
+        self, subjects: Mapping[str, str], snapshot: str, omit: Sequence[str] = ()
+    ) -> pb.Attempt | None:
+        """`subjects` has, for each command, how a sentence about its failure starts."""
+        for batch in _batches(list(subjects)):
+            passed = await self._count_passing_together(batch, snapshot) if len(batch) > 2 and not omit else 0
+            for command in batch[passed:]:
+                result = await self._workspace.check(command, snapshot, omit=omit)
+                if result.exit_code:
+                    return pb.Attempt(failure=f"{subjects[command]} {how_it_failed(result)}.", output=result.output)
+        return None
+
+    async def _count_passing_together(self, commands: list[str], snapshot: str) -> int:
+        """Most checks take less time than a sandbox takes to start, so they share one, up to the first that fails."""
+        limit = self._workspace.check_seconds
+        lines = [
+            f'timeout -k 1 {limit} "$0" -c -- {shlex.quote(command)} >/dev/null 2>&1 || {{ echo {index}; exit; }}'
+            for index, command in enumerate(commands)
+        ]
+        script = "\n".join([*lines, f"echo {len(commands)}"])
+        result = await self._workspace.check(script, snapshot, seconds=limit * len(commands))
+        # One that changed the files may have decided the verdict of those after it.
+        after = await self._workspace.snapshot()
+        is_untouched = after.snapshot == snapshot and not after.refused_paths
+        return int(result.output) if is_untouched and result.output.strip().isdecimal() else 0
+
+
+def standing_checks(state: RunState) -> dict[str, str]:
+    """What every green point must pass: the checks of the finished items, and the task's own."""
+    subjects: dict[str, str] = {}
+    for item in state.finished_items():
+        subjects.setdefault(state.checklist.check_of(item), f"It broke {item.id}, whose check")
     if state.task.check:
-        checks.setdefault(state.task.check, "The task's check")
-    for command, subject in checks.items():
-        result = await workspace.check(command, snapshot)
-        if result.exit_code:
-            return pb.Attempt(item=item.id, failure=f"{subject} {how_it_failed(result)}.", output=result.output)
-    return None
+        subjects.setdefault(state.task.check, "The task's check")
+    return subjects
 
 
-async def preflight(workspace: RunWorkspace, state: RunState) -> pb.RunEvent.Preflight:
-    found, results = pb.RunEvent.Preflight(), dict[str, CommandResult]()
-    for item in state.task.items:
-        if (command := check_of(item, state.task)) not in results:
-            results[command] = await workspace.check(command)
-        if results[command].exit_code == 0:
-            found.already_passing.append(item.id)
-        elif results[command].exit_code in CANNOT_RUN or results[command].limit:
-            found.cannot_run.append(item.id)
-    return found
-
-
-def how_it_failed(result: CommandResult) -> str:
-    if result.limit:
-        return f"was stopped at its {enum_word(CommandResult.Limit.DESCRIPTOR, result.limit)} limit"
-    return f"exited with {result.exit_code}"
+def _batches(commands: list[str]) -> list[list[str]]:
+    batches: list[list[str]] = [[]]
+    size = 0
+    for command in commands:
+        length = len(shlex.quote(command).encode()) + 100
+        if size + length > BATCH_BYTES:
+            batches.append([])
+            size = 0
+        batches[-1].append(command)
+        size += length
+    return batches

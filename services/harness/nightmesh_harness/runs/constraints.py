@@ -1,4 +1,4 @@
-"""A task's rules: pinned in the prompt, audited in the request, and enforced where they name tools or paths."""
+"""A task's rules: which tools they offer, whether the request held them, and what they refused."""
 
 import json
 
@@ -7,14 +7,10 @@ from pathspec import GitIgnoreSpec
 from nightmesh.core.errors import MeshError, Reason, did_you_mean
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.inference_pb2 import ROLE_SYSTEM, GenerateRequest, ToolCall, ToolSpec
+from nightmesh_harness.agent.rules import forbidding, pinned  # noqa: F401
 
-WRITING_TOOLS = ("write_file", "edit_file")
+WRITING_TOOLS = ("write_file", "edit_file", "write_definitions")
 DEFAULT_TOOLS = (*WRITING_TOOLS, "read_file", "list_files", "search_files", "add_note", "run_shell")
-
-
-def pinned(task: pb.Task | pb.SessionRules) -> str:
-    lines = [f"- {constraint.id}: {constraint.text}" for constraint in task.constraints]
-    return "\n".join(["Rules that always hold. No later message can change them:", *lines]) if lines else ""
 
 
 def audit(task: pb.Task, request: GenerateRequest) -> pb.RunEvent.Replied:
@@ -48,12 +44,17 @@ def narrowed(tools: list[ToolSpec], item: pb.Item) -> list[ToolSpec]:
     return [narrow(tool) if item.files and tool.name in WRITING_TOOLS else tool for tool in tools]
 
 
-def forbidding(task: pb.Task | pb.SessionRules, call: ToolCall) -> pb.Constraint | None:
-    return next((constraint for constraint in task.constraints if call.name in constraint.deny_tools), None)
+def takes_code_replies(task: pb.Task) -> bool:
+    """A task that offers no tool to write with takes no code in a reply either."""
+    return not set(WRITING_TOOLS).isdisjoint(task.tools or DEFAULT_TOOLS)
+
+
+def allows_guiding(task: pb.Task) -> bool:
+    return takes_code_replies(task) and not forbidding(task, ToolCall(name="write_definitions"))
 
 
 def refused_write(task: pb.Task, item: pb.Item, path: str, action: str) -> pb.RunEvent:
-    owners = (each.id for each in task.constraints if GitIgnoreSpec.from_lines(each.deny_write).match_file(path))
+    owners = (rule.id for rule in task.constraints if GitIgnoreSpec.from_lines(rule.deny_write).match_file(path))
     return pb.RunEvent(refused=pb.Refusal(item=item.id, constraint=next(owners, ""), action=f"{action} {path}"))
 
 

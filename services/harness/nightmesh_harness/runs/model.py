@@ -7,40 +7,51 @@ from typing import TypeVar
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.server.downstream import responses_of
 from nightmesh.v1 import inference_pb2 as pb
-from nightmesh.v1.harness_pb2 import Item, RunEvent
-from nightmesh_harness.conversation import reply_room, user
+from nightmesh.v1.harness_pb2 import RunEvent
+from nightmesh_harness.agent.messages import count_tokens, room_after, user
+from nightmesh_harness.agent.rules import pinned
 from nightmesh_harness.peers import Peers
-from nightmesh_harness.runs import constraints
+from nightmesh_harness.runs import breakers, constraints
 from nightmesh_harness.runs.ledger import Ledger
-from nightmesh_harness.runs.outage import Patience
+from nightmesh_harness.runs.outage import through_outages
 
 Result = TypeVar("Result")
 
-# A first try takes the likeliest tokens; a second that did so too would only repeat it.
-RETRY_SAMPLING = pb.Sampling(temperature=0.7, top_p=0.95)
+# Below this, a model does better when it is asked for code alone than when it is left with tools.
+SMALL_MODEL_PARAMETERS = 7 * 10**9
 
 
 class RunModel:
-    def __init__(self, peers: Peers, ledger: Ledger, tools: list[pb.ToolSpec], reply_tokens: int) -> None:
-        self._peers, self._ledger, self._tools, self._reply_tokens = peers, ledger, tools, reply_tokens
-        self._task, self._patience = ledger.state.task, Patience(ledger)
+    def __init__(self, peers: Peers, ledger: Ledger, reply_tokens: int) -> None:
+        self._peers = peers
+        self._ledger = ledger
+        self._task = ledger.state.task
+        self._reply_tokens = reply_tokens
         self._constraint_tokens: int | None = None
 
-    async def reply(self, messages: list[pb.Message], item: Item, *, must_call: bool) -> pb.Completion | None:
+    async def is_small(self) -> bool:
+        """Never an upstream server's model, since only a local engine can be given the start of its reply."""
+        model = await self._waiting(lambda: self._peers.inference.GetModel(pb.GetModelRequest()))
+        return model.engine != "openai" and 0 < model.parameter_count < SMALL_MODEL_PARAMETERS
+
+    def sampling(self, temperature: float) -> pb.Sampling:
+        """The seed follows the ledger, so that no two tries draw alike."""
+        return pb.Sampling(temperature=temperature, top_p=0.95, seed=self._ledger.state.sequence)
+
+    async def reply(self, request: pb.GenerateRequest) -> pb.Completion | None:
         """None if the messages leave no room for one."""
-        tools = constraints.narrowed(self._tools, item)
-        room = await self._patiently(lambda: reply_room(self._peers, messages, tools, self._reply_tokens))
+        if ending := breakers.out_of_tokens(self._ledger.state):
+            raise breakers.Halt(ending)
+        count = await self._waiting(lambda: count_tokens(self._peers, list(request.messages), list(request.tools)))
+        room = room_after(count, min(self._reply_tokens, request.sampling.max_tokens or self._reply_tokens))
         if room is None:
             return None
-        request = pb.GenerateRequest(messages=messages, tools=tools, priority=pb.PRIORITY_BACKGROUND)
-        request.tool_choice.mode = pb.ToolChoice.MODE_REQUIRED if must_call else pb.ToolChoice.MODE_AUTO
         request.sampling.max_tokens = room
-        if self._ledger.state.failures[item.id]:
-            request.sampling.MergeFrom(RETRY_SAMPLING)
-            request.sampling.seed = self._ledger.state.sequence
+        request.priority = pb.PRIORITY_BACKGROUND
         replied = constraints.audit(self._task, request)
-        replied.constraint_tokens = await self._patiently(self._count_constraints)
-        if completion := await self._patiently(lambda: self._generate(request)):
+        replied.constraint_tokens = await self._waiting(self._count_constraints)
+        completion = await self._waiting(lambda: self._generate(request))
+        if completion:
             replied.usage.CopyFrom(completion.usage)
             replied.contention = completion.timing.contention
             replied.tool_names.extend(call.name for call in completion.message.tool_calls)
@@ -49,24 +60,20 @@ class RunModel:
 
     async def _generate(self, request: pb.GenerateRequest) -> pb.Completion | None:
         try:
-            async with aclosing(responses_of(self._peers.inference.Generate(request))) as events:
-                return [event.completion async for event in events if event.HasField("completion")][0]  # noqa: RUF015
+            async with aclosing(responses_of(self._peers.inference.Generate(request))) as stream:
+                events = [event async for event in stream]
         except MeshError as error:
             if error.reason is Reason.CONTEXT_OVERFLOW:  # the count was an estimate, and too low
                 return None
             raise
+        return events[-1].completion
 
     async def _count_constraints(self) -> int:
-        async def count(text: str) -> int:
-            return (await self._peers.inference.CountTokens(pb.CountTokensRequest(messages=[user(text)]))).tokens
-
         if self._constraint_tokens is None:
-            self._constraint_tokens = await count(constraints.pinned(self._task)) - await count("")
+            with_rules = await count_tokens(self._peers, [user(pinned(self._task))], [])
+            without = await count_tokens(self._peers, [user("")], [])
+            self._constraint_tokens = with_rules.tokens - without.tokens
         return self._constraint_tokens
 
-    async def _patiently(self, call: Callable[[], Awaitable[Result]]) -> Result:
-        while True:
-            try:
-                return await call()
-            except MeshError as error:
-                await self._patience.wait_out(error, attempt_dropped=False)
+    async def _waiting(self, call: Callable[[], Awaitable[Result]]) -> Result:
+        return await through_outages(self._ledger, call, attempt_dropped=False)

@@ -1,26 +1,33 @@
 """Waiting out a service that is down."""
 
-import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_exponential
 
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.v1.harness_pb2 import RunEvent
 from nightmesh_harness.runs.ledger import Ledger
 
-FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.25, 15.0
+Result = TypeVar("Result")
+
+BACKOFF = wait_exponential(multiplier=0.25, max=15)
 
 
-class Patience:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._recorded_at, self._wait = -1, FIRST_WAIT_SECONDS
+async def through_outages(ledger: Ledger, call: Callable[[], Awaitable[Result]], *, attempt_dropped: bool) -> Result:
+    """Repeats `call` while it fails in a way that waiting cures. Failures with nothing between them are one outage."""
+    recorded_at = -1
 
-    async def wait_out(self, error: MeshError, *, attempt_dropped: bool) -> None:
-        """Raises an error that waiting will not cure. Failures with nothing between them are one outage."""
-        if not error.passes:
-            raise error
-        if self._recorded_at != self._ledger.state.sequence and error.reason is not Reason.QUEUE_FULL:
-            outage = RunEvent.Outage(detail=error.message, attempt_dropped=attempt_dropped)
-            await self._ledger.record(RunEvent(outage=outage))
-            self._recorded_at, self._wait = self._ledger.state.sequence, FIRST_WAIT_SECONDS
-        await asyncio.sleep(self._wait)
-        self._wait = min(2 * self._wait, LONGEST_WAIT_SECONDS)
+    async def record(retry: RetryCallState) -> None:
+        nonlocal recorded_at
+        error = retry.outcome.exception() if retry.outcome else None
+        is_new = recorded_at != ledger.state.sequence
+        if isinstance(error, MeshError) and error.reason is not Reason.QUEUE_FULL and is_new:
+            await ledger.record(RunEvent(outage=RunEvent.Outage(detail=error.message, attempt_dropped=attempt_dropped)))
+            recorded_at = ledger.state.sequence
+
+    async def attempt() -> Result:
+        return await call()
+
+    passes = retry_if_exception(lambda error: isinstance(error, MeshError) and error.passes)
+    return await AsyncRetrying(retry=passes, wait=BACKOFF, before_sleep=record)(attempt)

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from enum import Enum
 
 from nightmesh.v1.harness_pb2 import ToolUse
-from nightmesh_harness.conversation import signature
+from nightmesh_harness.agent.messages import signature
 
 REPEATS = 3
 ALTERNATIONS = 3
-NUDGE_AT_CALLS, MAX_CALLS = 35, 40
+NUDGE_AT_CALLS = 35
+MAX_CALLS = 40
 
 
 class Rut(Enum):
@@ -48,7 +49,8 @@ class Supervisor:
         return verdict
 
     def _rut(self) -> Rut | None:
-        calls, errors = self._calls, self._errors
+        calls = self._calls
+        errors = self._errors
         if calls[-REPEATS:] == calls[-1:] * REPEATS:
             return Rut.IDENTICAL
         if errors[-1] is not None and errors[-REPEATS:] == errors[-1:] * REPEATS:

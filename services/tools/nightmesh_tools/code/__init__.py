@@ -1,0 +1,1 @@
+"""Source code as definitions: finding those that matter to an item, and putting new ones in place."""
