@@ -23,6 +23,7 @@ from nightmesh_tools.workspaces.workspace import Workspace
 MAX_SEARCHED_FILES = 20_000
 MAX_PARSED_FILES = 30
 MAX_TARGETS = 3
+MAX_TESTS = 5
 # In characters. A small model reads slowly, and loses its way in a long prompt.
 WHOLE_FILE = 1500
 LONGEST_TARGET = 8000
@@ -187,10 +188,11 @@ def _choose_tests(tests: dict[str, Outline], clues: Clues, names: set[str]) -> l
     outline = tests[path]
     if len(outline.source) <= TESTS:
         return [_file_snippet(path, outline.source.decode(), is_whole_file=True)]
+    checked = clues.check_names - set(NAME.findall(path))
 
     def rank(found: Found) -> tuple[bool, bool, bool]:
         definition = found.definition
-        is_checked = bool({definition.name, *definition.scope} & clues.check_names)
+        is_checked = bool({definition.name, *definition.scope} & checked)
         has_failed = any(map(definition.holds_line, clues.frames_in(path)))
         return is_checked, has_failed, bool(names & set(NAME.findall(found.text)))
 
@@ -198,7 +200,7 @@ def _choose_tests(tests: dict[str, Outline], clues: Clues, names: set[str]) -> l
     ranked = sorted(((rank(found), found) for found in candidates), key=lambda pair: pair[0], reverse=True)
     snippets = []
     room = TESTS
-    for signs, found in ranked:
+    for signs, found in ranked[:MAX_TESTS]:
         if any(signs) and signs[0] == ranked[0][0][0] and len(found.text) <= room:
             snippets.append(_snippet(found))
             room -= len(found.text)
