@@ -1,7 +1,7 @@
 # A Prometheus and a Grafana of the mesh's own. Compose mounts the same files.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
-resources: [workloads.yaml, network.yaml]
+resources: [workloads.yaml]
 configMapGenerator:
   - name: prometheus
     files: [prometheus.yml, alerts.yml]

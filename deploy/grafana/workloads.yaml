@@ -1,3 +1,62 @@
+# Generated from the Helm chart by `make manifests`.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: prometheus}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: prometheus}
+  policyTypes: [Ingress, Egress]
+  ingress:
+  - from:
+    - podSelector:
+        matchLabels: {app.kubernetes.io/name: grafana}
+    ports:
+    - {port: 9090}
+  egress:
+  - to:
+    - podSelector:
+        matchLabels: {nightmesh/tier: service}
+    ports:
+    - {port: 9464}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: grafana}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: grafana}
+  policyTypes: [Egress]
+  egress:
+  - to:
+    - podSelector:
+        matchLabels: {app.kubernetes.io/name: prometheus}
+    ports:
+    - {port: 9090}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: prometheus}
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: {storage: 5Gi}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: prometheus}
+spec:
+  selector: {app.kubernetes.io/name: prometheus}
+  ports:
+  - {name: http, port: 9090}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: grafana}
+spec:
+  selector: {app.kubernetes.io/name: grafana}
+  ports:
+  - {name: http, port: 3000}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: prometheus}
@@ -11,43 +70,38 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      securityContext: {runAsNonRoot: true, runAsUser: 65534, fsGroup: 65534, seccompProfile: {type: RuntimeDefault}}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65534
+        runAsGroup: 65534
+        fsGroup: 65534
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
       containers:
-        - name: prometheus
-          image: prom/prometheus:v3.5.0
-          ports:
-            - {name: http, containerPort: 9090}
-          readinessProbe: {httpGet: {path: /-/ready, port: http}}
-          resources:
-            requests: {cpu: 100m, memory: 256Mi}
-            limits: {memory: 1Gi}
-          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
-          args:
-            - --config.file=/etc/prometheus/prometheus.yml
-            - --storage.tsdb.path=/prometheus
-            - --storage.tsdb.retention.size=4GB
-            - --enable-feature=exemplar-storage
-          volumeMounts:
-            - {name: settings, mountPath: /etc/prometheus}
-            - {name: data, mountPath: /prometheus}
+      - name: prometheus
+        image: prom/prometheus:v3.5.0
+        ports:
+        - {name: http, containerPort: 9090}
+        readinessProbe:
+          httpGet: {path: /-/ready, port: http}
+        resources:
+          requests: {cpu: 100m, memory: 256Mi}
+          limits: {memory: 1Gi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop: [ALL]
+        args: [--config.file=/etc/prometheus/prometheus.yml, --storage.tsdb.path=/prometheus, --storage.tsdb.retention.size=4GB,
+          --enable-feature=exemplar-storage]
+        volumeMounts:
+        - {name: settings, mountPath: /etc/prometheus}
+        - {name: data, mountPath: /prometheus}
       volumes:
-        - {name: settings, configMap: {name: prometheus}}
-        - {name: data, persistentVolumeClaim: {claimName: prometheus}}
----
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata: {name: prometheus}
-spec:
-  accessModes: [ReadWriteOnce]
-  resources: {requests: {storage: 5Gi}}
----
-apiVersion: v1
-kind: Service
-metadata: {name: prometheus}
-spec:
-  selector: {app.kubernetes.io/name: prometheus}
-  ports:
-    - {name: http, port: 9090}
+      - name: settings
+        configMap: {name: prometheus}
+      - name: data
+        persistentVolumeClaim: {claimName: prometheus}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -62,38 +116,46 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      securityContext: {runAsNonRoot: true, runAsUser: 472, fsGroup: 472, seccompProfile: {type: RuntimeDefault}}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 472
+        runAsGroup: 472
+        fsGroup: 472
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
       containers:
-        - name: grafana
-          image: grafana/grafana:12.1.0
-          ports:
-            - {name: http, containerPort: 3000}
-          readinessProbe: {httpGet: {path: /api/health, port: http}}
-          resources:
-            requests: {cpu: 100m, memory: 256Mi}
-            limits: {memory: 1Gi}
-          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
-          envFrom:
-            - configMapRef: {name: grafana-settings}
-          env:
-            - name: GF_SECURITY_ADMIN_PASSWORD
-              valueFrom: {secretKeyRef: {name: nightmesh, key: grafana-password}}
-          volumeMounts:
-            - {name: settings, mountPath: /etc/grafana/provisioning/datasources/mesh.yml, subPath: datasource.yml}
-            - {name: settings, mountPath: /etc/grafana/provisioning/dashboards/mesh.yml, subPath: provider.yml}
-            - {name: dashboards, mountPath: /etc/dashboards}
-            - {name: data, mountPath: /var/lib/grafana}
-            - {name: temporary, mountPath: /tmp}
+      - name: grafana
+        image: grafana/grafana:12.1.0
+        ports:
+        - {name: http, containerPort: 3000}
+        readinessProbe:
+          httpGet: {path: /api/health, port: http}
+        resources:
+          requests: {cpu: 100m, memory: 256Mi}
+          limits: {memory: 1Gi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop: [ALL]
+        envFrom:
+        - configMapRef: {name: grafana-settings}
+        env:
+        - name: GF_SECURITY_ADMIN_PASSWORD
+          valueFrom:
+            secretKeyRef: {name: nightmesh, key: grafana-password}
+        volumeMounts:
+        - {name: settings, mountPath: /etc/grafana/provisioning/datasources/mesh.yml, subPath: datasource.yml}
+        - {name: settings, mountPath: /etc/grafana/provisioning/dashboards/mesh.yml, subPath: provider.yml}
+        - {name: dashboards, mountPath: /etc/dashboards}
+        - {name: data, mountPath: /var/lib/grafana}
+        - {name: temporary, mountPath: /tmp}
       volumes:
-        - {name: settings, configMap: {name: grafana}}
-        - {name: dashboards, configMap: {name: dashboards}}
-        - {name: data, emptyDir: {}}
-        - {name: temporary, emptyDir: {}}
----
-apiVersion: v1
-kind: Service
-metadata: {name: grafana}
-spec:
-  selector: {app.kubernetes.io/name: grafana}
-  ports:
-    - {name: http, port: 3000}
+      - name: settings
+        configMap: {name: grafana}
+      - name: dashboards
+        configMap: {name: dashboards}
+      - name: data
+        emptyDir: {}
+      - name: temporary
+        emptyDir: {}

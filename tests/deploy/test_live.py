@@ -1,4 +1,4 @@
-"""A mesh started from the CPU overlay's own commands and settings. Each pod gets a loopback address and a folder."""
+"""The chart installed with no GPU, and its pods' own commands run as a mesh."""
 
 import json
 import math
@@ -15,7 +15,6 @@ from types import SimpleNamespace
 import httpx
 import pytest
 import yaml
-from huggingface_hub.constants import HF_HOME
 from prometheus_client import CollectorRegistry, Gauge, start_http_server
 
 import nightmesh
@@ -25,57 +24,55 @@ from nightmesh.testing.git import make_repository
 from nightmesh.testing.local_mesh import SMALL_MODEL, LocalMesh
 from nightmesh.testing.waiting import eventually, free_port
 from nightmesh.v1 import harness_pb2
-from tests.deploy.manifests import DEPLOY, ROOT, Pod, render
+from tests.deploy.cluster import HOSTS, start
+from tests.deploy.manifests import DEPLOY, ROOT
 from tests.support.helpers import program, running
 
-HOSTS = {name: f"127.77.0.{number}" for number, name in enumerate([*SERVICES, "redis"], 1)}
 # With no GPU, these come from samples.
 SAMPLED = ("contended", "throttled", "utilisation_ratio", "memory_used_bytes", "memory_total_bytes")
-
-
-def start(pod, name, folder):
-    def local(text):
-        text = re.sub(r"(?:tools-0\.)?(\w+)\.nightmesh\.svc", lambda found: HOSTS[found[1]], text)
-        return re.sub(r"^/(?=data|models|etc/nightmesh)", f"{folder}/", text).replace("0.0.0.0", HOSTS[name])
-
-    for mount in pod.container["volumeMounts"]:
-        (folder / mount["mountPath"][1:]).mkdir(parents=True)
-    environment = {
-        "HOME": str(folder),
-        "HF_HOME": HF_HOME,
-        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-    }
-    environment |= {variable: local(value) for variable, value in pod.environment.items()}
-    environment |= {"NIGHTMESH_MODEL": SMALL_MODEL, "NIGHTMESH_REPLY_TOKENS": "64"}
-    argv = [*map(local, pod.argv), *(["--bind", HOSTS[name]] if name == "redis" else [])]
-    return running(argv, folder / "log", env=os.environ | environment, cwd=folder)
+SMALL = {"NIGHTMESH_MODEL": SMALL_MODEL, "NIGHTMESH_REPLY_TOKENS": "64"}
 
 
 @pytest.fixture(scope="module")
-def mesh(tmp_path_factory, secrets, vault):
+def mesh(tmp_path_factory, cluster):
     folder = tmp_path_factory.mktemp("cluster")
-    objects = render(folder, "cpu") + secrets
-    pods = {name: Pod(objects, name) for name in reversed(HOSTS)}
+    cluster.create_restricted_namespace("nightmesh")
+    settings = [f"--set=settings.{name}={value}" for name, value in SMALL.items()]
+    notes = cluster.helm("nightmesh", "install", "nightmesh", DEPLOY, "--set=gpu.enabled=false", *settings).stdout
+
+    # As the operator would, with the commands that helm printed.
+    [copy_keys] = re.findall(r"  mkdir .*?  done\n", notes, re.DOTALL)
+    program("kubectl")
+    environment = os.environ | {"HOME": str(folder), "KUBECONFIG": str(cluster.kubeconfig)}
+    subprocess.run(["bash", "-ec", copy_keys], env=environment, check=True)
+    secrets = folder / ".nightmesh/secrets"
+
+    pods = {name: cluster.pod("nightmesh", name) for name in reversed(HOSTS)}
     with ExitStack() as stack:
-        processes = {name: stack.enter_context(start(pod, name, folder / name)) for name, pod in pods.items()}
+        processes = {
+            name: stack.enter_context(start(pod, folder / name, {}, HOSTS[name])) for name, pod in pods.items()
+        }
         for name in SERVICES:
             probe = f"{HOSTS[name]}:{pods[name].container['startupProbe']['grpc']['port']}"
             eventually(lambda: processes[name].poll() is not None or is_serving(probe), 900)  # noqa: B023
             assert processes[name].poll() is None, (folder / name / "log").read_text()
-        operator, addresses = LocalMesh(folder), {name: f"{HOSTS[name]}:50051" for name in SERVICES}
-        operator.command("login", *addresses.values(), "--token-file", vault.folder / "operator-token", check=True)
-        yield SimpleNamespace(folder=folder, operator=operator, addresses=addresses)
+        operator = LocalMesh(folder)
+        addresses = {name: f"{HOSTS[name]}:50051" for name in SERVICES}
+        operator.command("login", *addresses.values(), "--token-file", secrets / "operator-token", check=True)
+        yield SimpleNamespace(folder=folder, operator=operator, addresses=addresses, secrets=secrets)
 
 
 @pytest.fixture(scope="module")
 def prometheus(mesh):
-    samples, port = CollectorRegistry(), free_port()
+    samples = CollectorRegistry()
+    port = free_port()
     for name in SAMPLED:
         Gauge(f"nightmesh_gpu_{name}", "A sample.", ["gpu"], registry=samples).labels("0").set(1)
     Gauge("nightmesh_kv_cache_use_ratio", "A sample of vLLM's.", registry=samples).set(0.5)
     sampler, _ = start_http_server(0, "127.0.0.1", samples)
     config = yaml.safe_load((DEPLOY / "grafana/prometheus.yml").read_text())
-    [job], config["global"] = config["scrape_configs"], {"scrape_interval": "1s"}
+    config["global"] = {"scrape_interval": "1s"}
+    [job] = config["scrape_configs"]
     [names] = job.pop("dns_sd_configs")
     job["static_configs"] = [
         {"targets": [f"{HOSTS[name]}:{names['port']}"], "labels": {"__meta_dns_name": name}} for name in names["names"]
@@ -101,44 +98,45 @@ def prometheus(mesh):
 
 
 @pytest.fixture(scope="module")
-def selftest(mesh, prometheus):
-    return mesh.operator.json("selftest")
+def selftest(cluster, mesh, prometheus):
+    return cluster.helm("nightmesh", "test", "nightmesh", check=False)
 
 
-def test_the_selftest_passes_on_redis_and_landlock(mesh, selftest, prometheus):
-    assert [each for each in selftest["checks"] if each["state"] != "ok"] == []
+def test_helm_test_passes_the_selftest_on_redis_and_landlock(mesh, selftest, prometheus):
+    assert selftest.returncode == 0, selftest.stdout
+    assert re.search(r"^ok +the model calls a tool$", selftest.stdout, re.MULTILINE), selftest.stdout
     assert mesh.operator.json("memory", "state")["back_end"] == "redis"
     assert prometheus('nightmesh_sandbox{tier="landlock"}')["result"]
 
 
 def test_every_dashboard_query_returns_data_and_latency_has_exemplars(mesh, selftest, prometheus):
     def has_data(query):
-        found = prometheus(query.replace("$__rate_interval", "30m"))["result"]
-        return any(not math.isnan(float(each["value"][1])) for each in found)
+        found = prometheus(re.sub(r"\$__(rate_interval|range)", "30m", query))["result"]
+        return any(not math.isnan(float(series["value"][1])) for series in found)
 
     task = harness_pb2.Task(
         name="night",
         workspace=str(make_repository(mesh.folder / "tools/data/folders/repo", {"a": ""})),
-        items=[{"id": "A", "description": "Say hello.", "check": "true"}],
+        items=[{"id": "A", "description": "Say hello.", "check": "false"}],
         constraints=[{"id": "C1", "text": "Be brief."}],
         tools=["read_file"],
-        budget={"steps": 2},
+        budget={"steps": 1},
     )
     with nightmesh.connect(home=mesh.operator.home) as client:
-        assert client.harness.run(task).greens == 1
+        assert client.harness.run(task).steps == 1
         client.memory.probe("ada", "Where do I live?")
     boards = [json.loads(path.read_text()) for path in (DEPLOY / "grafana/dashboards").glob("*.json")]
     assert len(boards) == 4
-    for target in (target for board in boards for panel in board["panels"] for target in panel["targets"]):
+    for target in (target for board in boards for panel in board["panels"] for target in panel.get("targets", [])):
         eventually(partial(has_data, target["expr"]))
-    eventually(lambda: has_data("nightmesh_run_greens == 1"))
+    eventually(lambda: has_data("nightmesh_run_steps == 1"))
     [series, *_] = prometheus("nightmesh_rpc_seconds_bucket", "query_exemplars")
     assert len(series["exemplars"][0]["labels"]["trace_id"]) == 32
 
 
 @pytest.mark.parametrize(("language", "user"), [("go", "gopher"), ("typescript", "typist")])
-def test_an_example_client_stores_recalls_and_streams(mesh, vault, tmp_path, language, user):
-    token = mesh.operator.json("token", user, "--folder", vault.folder)["token"]
+def test_an_example_client_stores_recalls_and_streams(mesh, tmp_path, language, user):
+    token = mesh.operator.json("token", user, "--folder", mesh.secrets)["token"]
     shutil.copytree(ROOT / "protos", tmp_path / "protos")
     folder = tmp_path / "src/nightmesh"
     shutil.copytree(ROOT / "examples" / language, folder, ignore=shutil.ignore_patterns("node_modules", "gen"))

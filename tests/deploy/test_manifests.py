@@ -1,129 +1,139 @@
-"""The manifests, against a real API server."""
+"""The Kustomize overlays, Compose's file and Prometheus's."""
 
-import ssl
+import json
+import re
 import subprocess
-from contextlib import suppress
 
-import httpx
 import pytest
 import yaml
 
-from nightmesh.core.settings import SERVICES, load_settings
-from nightmesh.local.settings import LocalSettings
-from nightmesh.testing.waiting import eventually, free_port
-from tests.deploy.manifests import DEPLOY, Pod, pods_in, render
-from tests.support.helpers import program, running
+from nightmesh.core.settings import SERVICES, load_settings, settings_class
+from scripts import manifests as chart
+from tests.deploy.manifests import DEPLOY, Pod, render, workloads_in
+from tests.support.helpers import program
 
-OVERLAYS = ("gpu", "cpu", "scale")
-
-
-@pytest.fixture(scope="module")
-def api(tmp_path_factory, vault):
-    folder, port, etcd = tmp_path_factory.mktemp("kubernetes"), free_port(), f"http://127.0.0.1:{free_port()}"
-    (folder / "tokens.csv").write_text("test,admin,admin,system:masters\n")
-    store = [program("etcd"), f"--data-dir={folder}/etcd", f"--listen-peer-urls=http://127.0.0.1:{free_port()}"]
-    store += [f"--listen-client-urls={etcd}", f"--advertise-client-urls={etcd}"]
-    key = vault.folder / "tls.key"
-    options = {
-        "etcd-servers": etcd,
-        "bind-address": "127.0.0.1",
-        "advertise-address": "127.0.0.1",
-        "endpoint-reconciler-type": "none",
-        "secure-port": port,
-        "tls-cert-file": vault.folder / "tls.crt",
-        "tls-private-key-file": key,
-        "token-auth-file": folder / "tokens.csv",
-        "service-account-issuer": "test",
-        "service-account-key-file": vault.folder / "tls.crt",
-        "service-account-signing-key-file": key,
-        "service-cluster-ip-range": "10.96.0.0/16",
-        "disable-admission-plugins": "ServiceAccount",  # no controller runs to make the default account
-    }
-    server = [program("kube-apiserver"), *(f"--{name}={value}" for name, value in options.items())]
-    client = httpx.Client(
-        base_url=f"https://127.0.0.1:{port}",
-        headers={"Authorization": "Bearer test"},
-        verify=ssl.create_default_context(cafile=vault.folder / "ca.crt"),
-        timeout=60,
-        trust_env=False,
-    )
-
-    def is_ready():
-        with suppress(httpx.TransportError):
-            return client.get("/readyz").is_success
-
-    with running(store, folder / "etcd.log"), running(server, folder / "server.log") as process, client:
-        eventually(lambda: process.poll() or is_ready(), 180)
-        assert process.poll() is None, (folder / "server.log").read_text()
-        yield client
-
-
-def create(api, thing):
-    """Only a namespace is kept."""
-    group = "/api/v1" if thing["apiVersion"] == "v1" else f"/apis/{thing['apiVersion']}"
-    plural = next(each["name"] for each in api.get(group).json()["resources"] if each["kind"] == thing["kind"])
-    if thing["kind"] == "Namespace":
-        return api.post(f"{group}/{plural}", json=thing)
-    path = f"{group}/namespaces/{thing['metadata']['namespace']}/{plural}"
-    return api.post(path, json=thing, params={"dryRun": "All", "fieldValidation": "Strict"})
+# The chart's values that give the same objects.
+OVERLAYS = {
+    "gpu": {"image": chart.BASE["image"]},
+    "cpu": chart.BASE | {"gpu": {"enabled": False}},
+    "scale": chart.BASE | chart.SCALE,
+}
+COMPONENTS = {
+    "tls": {"tls": "on"},
+    "tracing": chart.TRACING,
+    "gateway": chart.GATEWAY,
+    "pod-monitors": chart.POD_MONITORS,
+}
 
 
 def pod_of(workload):
     spec = workload["spec"]["template"]["spec"]
-    claims = [each["metadata"]["name"] for each in workload["spec"].get("volumeClaimTemplates", [])]
+    claims = [claim["metadata"]["name"] for claim in workload["spec"].get("volumeClaimTemplates", [])]
     volumes = spec.get("volumes", []) + [
-        {"name": each, "persistentVolumeClaim": {"claimName": each}} for each in claims
+        {"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims
     ]
     return {"apiVersion": "v1", "kind": "Pod", "metadata": workload["metadata"], "spec": spec | {"volumes": volumes}}
 
 
-@pytest.mark.parametrize("components", [(), ("components/tls", "components/tracing")])
+def comparable(manifests):
+    """Without what only Kustomize adds: namespaces, hashes in names, empty settings and its order of variables."""
+    by_name = {}
+    for manifest in manifests:
+        manifest = json.loads(
+            re.sub(r'"(settings|prometheus|grafana|dashboards|grafana-settings)-\w{10}"', r'"\1"', json.dumps(manifest))
+        )
+        manifest["metadata"].pop("namespace", None)
+        if manifest["kind"] == "ConfigMap":
+            manifest["data"] = {key: value for key, value in manifest["data"].items() if value}
+        if manifest["kind"] in ("Deployment", "StatefulSet"):
+            [container] = manifest["spec"]["template"]["spec"]["containers"]
+            container.get("env", []).sort(key=lambda variable: variable["name"])
+        by_name[manifest["kind"], manifest["metadata"]["name"]] = manifest
+    return by_name
+
+
+def test_the_generated_resources_are_up_to_date():
+    program("helm")
+    for path, text in chart.files().items():
+        assert path.read_text() == text, "Run `make manifests`."
+
+
+@pytest.mark.parametrize("components", [(), tuple(COMPONENTS)])
 @pytest.mark.parametrize("overlay", OVERLAYS)
-def test_every_object_is_accepted_and_every_pod_is_admitted(api, tmp_path, secrets, overlay, components):
-    namespace, *objects = render(tmp_path, overlay, *components)
-    assert create(api, namespace).status_code in (201, 409)
-    pods = list(map(pod_of, pods_in(objects).values()))
-    for thing in objects + secrets + pods:
-        response = create(api, thing)
+def test_an_overlay_gives_what_the_chart_gives(tmp_path, overlay, components):
+    values = OVERLAYS[overlay].copy()
+    for name in components:
+        values |= COMPONENTS[name]
+    _namespace, *from_overlay = render(tmp_path, overlay, *components)
+    templates = chart.render(values)
+    del templates["tests/selftest"]
+    from_chart = [manifest for template in templates.values() for manifest in template]
+    assert comparable(from_overlay) == comparable(from_chart)
+
+
+@pytest.mark.parametrize("components", [(), ("tls", "tracing")])
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_every_object_is_accepted_and_every_pod_is_admitted(cluster, tmp_path, secrets, overlay, components):
+    _namespace, *manifests = render(tmp_path, overlay, *components)
+    name = "overlays"
+    cluster.create_restricted_namespace(name)
+    cluster.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}}, name)
+    pods = [pod_of(workload) for workload in workloads_in(manifests).values()]
+    for manifest in manifests + secrets + pods:
+        moved = manifest | {"metadata": manifest["metadata"] | {"namespace": name}}
+        response = cluster.create(moved, dry_run=True)
         assert response.status_code == 201 and "warning" not in response.headers, (response.text, response.headers)
-    assert all(each["spec"]["automountServiceAccountToken"] is False for each in pods)
-    del pods[0]["spec"]["securityContext"]
-    assert "restricted" in create(api, pods[0]).json()["message"]
+    assert all(pod["spec"]["automountServiceAccountToken"] is False for pod in pods)
+    del moved["spec"]["securityContext"]
+    assert "restricted" in cluster.create(moved, dry_run=True).json()["message"]
 
 
 @pytest.mark.parametrize("overlay", OVERLAYS)
 def test_each_service_gets_valid_settings_and_the_files_that_they_name(tmp_path, secrets, monkeypatch, overlay):
     outside = {"kind": "Secret", "metadata": {"name": "nightmesh-redis"}, "stringData": {"url": "redis://outside"}}
-    objects = render(tmp_path, overlay, "components/tls", "components/gateway", "components/pod-monitors")
-    assert not [each for each in objects if each["kind"] == "Secret"]
-    assert ("redis" in pods_in(objects)) == (overlay != "scale")
+    manifests = render(tmp_path, overlay, "tls")
+    workloads = workloads_in(manifests)
+    assert not [manifest for manifest in manifests if manifest["kind"] == "Secret"]
+    assert ("redis" in workloads) == (overlay != "scale")
     for name in SERVICES:
-        pod = Pod([*objects, *secrets, outside], name)
+        pod = Pod(workloads[name]["spec"]["template"]["spec"], [*manifests, *secrets, outside])
         with monkeypatch.context() as patch:
             for variable, value in pod.environment.items():
                 patch.setenv(variable, value)
-            settings = load_settings(LocalSettings)
+            settings = load_settings(settings_class(name))
         assert {str(settings.tls_ca), str(settings.tls_cert), str(settings.tls_key)} <= set(pod.files())
-        assert len(settings.tools_address) == pods_in(objects)["tools"]["spec"].get("replicas", 1)
-        assert bool(settings.redis_url) == bool(settings.service_token) == (name in ("memory", "harness"))
+        keeps_state = name in ("memory", "harness")
+        assert ("NIGHTMESH_REDIS_URL" in pod.environment) == keeps_state
+        assert ("NIGHTMESH_SERVICE_TOKEN" in pod.environment) == keeps_state
         assert ("nvidia.com/gpu" in pod.container["resources"]["limits"]) == (name == "inference" and overlay != "cpu")
+    assert len(settings.tools_address) == workloads["tools"]["spec"]["replicas"]
 
 
-def test_the_network_allows_only_the_architectures_arrows(tmp_path):
-    objects = render(tmp_path, "gpu")
-    labels = {name: each["spec"]["template"]["metadata"]["labels"] for name, each in pods_in(objects).items()}
-    policies = [each["spec"] for each in objects if each["kind"] == "NetworkPolicy"]
+def test_a_component_gives_inference_nvidias_runtime(tmp_path):
+    inference = workloads_in(render(tmp_path, "gpu", "nvidia-runtime"))["inference"]
+    assert inference["spec"]["template"]["spec"]["runtimeClassName"] == "nvidia"
+
+
+def test_the_network_allows_only_the_architectures_arrows():
+    program("helm")
+    manifests = [manifest for template in chart.render({}).values() for manifest in template]
+    labels = {
+        name: workload["spec"]["template"]["metadata"]["labels"] for name, workload in workloads_in(manifests).items()
+    }
+    labels["selftest"] = {"app.kubernetes.io/name": "selftest"}
+    policies = [manifest["spec"] for manifest in manifests if manifest["kind"] == "NetworkPolicy"]
 
     def selects(selector, name):
         sets = [(key, [value]) for key, value in selector.get("matchLabels", {}).items()]
-        sets += [(each["key"], each["values"]) for each in selector.get("matchExpressions", [])]
+        sets += [(expression["key"], expression["values"]) for expression in selector.get("matchExpressions", [])]
         return all(labels[name].get(key) in values for key, values in sets)
 
     def ports(own, direction, side, other):
-        rules = [rule for each in policies if selects(each["podSelector"], own) for rule in each.get(direction, [])]
         return {
             port["port"]
-            for rule in rules
+            for policy in policies
+            if selects(policy["podSelector"], own)
+            for rule in policy.get(direction, [])
             if any("podSelector" in peer and selects(peer["podSelector"], other) for peer in rule[side])
             for port in rule["ports"]
         }
@@ -136,9 +146,10 @@ def test_the_network_allows_only_the_architectures_arrows(tmp_path):
     }
     assert {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]} in policies
     assert arrows == {
-        *(("harness", each, 50051) for each in ("inference", "memory", "tools")),
-        *((each, "redis", 6379) for each in ("harness", "memory")),
-        *(("prometheus", each, 9464) for each in SERVICES),
+        *(("harness", name, 50051) for name in ("inference", "memory", "tools")),
+        *((name, "redis", 6379) for name in ("harness", "memory")),
+        *(("prometheus", name, 9464) for name in SERVICES),
+        *(("selftest", name, 50051) for name in SERVICES),
         ("memory", "inference", 50051),
         ("grafana", "prometheus", 9090),
     }
@@ -147,7 +158,7 @@ def test_the_network_allows_only_the_architectures_arrows(tmp_path):
 def test_the_compose_file_is_valid_and_publishes_on_loopback(vault):
     argv = [program("docker-compose"), "--env-file", vault.folder / "compose.env", "config"]
     services = yaml.safe_load(subprocess.check_output(argv, cwd=DEPLOY / "docker"))["services"]
-    assert {port["host_ip"] for each in services.values() for port in each.get("ports", [])} == {"127.0.0.1"}
+    assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {"127.0.0.1"}
     assert all(services[name]["environment"]["NIGHTMESH_TOKEN_KEYS"] for name in SERVICES)
 
 

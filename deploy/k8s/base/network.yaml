@@ -1,3 +1,4 @@
+# Generated from the Helm chart by `make manifests`.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: deny-all}
@@ -12,110 +13,167 @@ spec:
   podSelector: {}
   policyTypes: [Egress]
   egress:
-    - to:
-        - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}
-      ports: [{port: 53, protocol: UDP}, {port: 53}]
+  - to:
+    - namespaceSelector:
+        matchLabels: {kubernetes.io/metadata.name: kube-system}
+    ports:
+    - {port: 53, protocol: UDP}
+    - {port: 53}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: harness}
 spec:
-  podSelector: {matchLabels: {app.kubernetes.io/name: harness}}
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: harness}
   policyTypes: [Egress]
   egress:
-    - to:
-        - podSelector: {matchExpressions: [{key: app.kubernetes.io/name, operator: In, values: [inference, memory, tools]}]}
-      ports: [{port: 50051}]
-    - to:
-        - podSelector: {matchLabels: {app.kubernetes.io/name: redis}}
-      ports: [{port: 6379}]
+  - to:
+    - podSelector:
+        matchExpressions:
+        - key: app.kubernetes.io/name
+          operator: In
+          values: [inference, memory, tools]
+    ports:
+    - {port: 50051}
+  - to:
+    - podSelector:
+        matchLabels: {app.kubernetes.io/name: redis}
+    ports:
+    - {port: 6379}
+  - to:
+    - ipBlock:
+        cidr: 0.0.0.0/0
+        except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
+    ports:
+    - {port: 443}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: memory}
 spec:
-  podSelector: {matchLabels: {app.kubernetes.io/name: memory}}
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: memory}
   policyTypes: [Ingress, Egress]
   ingress:
-    - from:
-        - podSelector: {matchLabels: {app.kubernetes.io/name: harness}}
-      ports: [{port: 50051}]
+  - from:
+    - podSelector:
+        matchLabels: {app.kubernetes.io/name: harness}
+    ports:
+    - {port: 50051}
   egress:
-    - to:
-        - podSelector: {matchLabels: {app.kubernetes.io/name: inference}}
-      ports: [{port: 50051}]
-    - to:
-        - podSelector: {matchLabels: {app.kubernetes.io/name: redis}}
-      ports: [{port: 6379}]
+  - to:
+    - podSelector:
+        matchLabels: {app.kubernetes.io/name: inference}
+    ports:
+    - {port: 50051}
+  - to:
+    - podSelector:
+        matchLabels: {app.kubernetes.io/name: redis}
+    ports:
+    - {port: 6379}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: inference}
 spec:
-  podSelector: {matchLabels: {app.kubernetes.io/name: inference}}
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: inference}
   policyTypes: [Ingress]
   ingress:
-    - from:
-        - podSelector: {matchExpressions: [{key: app.kubernetes.io/name, operator: In, values: [harness, memory]}]}
-      ports: [{port: 50051}]
+  - from:
+    - podSelector:
+        matchExpressions:
+        - key: app.kubernetes.io/name
+          operator: In
+          values: [harness, memory]
+    ports:
+    - {port: 50051}
 ---
-# The way out is for git, and for a task that is granted the network.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: tools}
 spec:
-  podSelector: {matchLabels: {app.kubernetes.io/name: tools}}
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: tools}
   policyTypes: [Ingress, Egress]
   ingress:
-    - from:
-        - podSelector: {matchLabels: {app.kubernetes.io/name: harness}}
-      ports: [{port: 50051}]
+  - from:
+    - podSelector:
+        matchLabels: {app.kubernetes.io/name: harness}
+    ports:
+    - {port: 50051}
   egress:
-    - to:
-        - ipBlock: {cidr: 0.0.0.0/0, except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]}
-      ports: [{port: 443}, {port: 22}]
+  - to:
+    - ipBlock:
+        cidr: 0.0.0.0/0
+        except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
+    ports:
+    - {port: 443}
+    - {port: 22}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: redis}
 spec:
-  podSelector: {matchLabels: {app.kubernetes.io/name: redis}}
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: redis}
   policyTypes: [Ingress]
   ingress:
-    - from:
-        - podSelector: {matchExpressions: [{key: app.kubernetes.io/name, operator: In, values: [harness, memory]}]}
-      ports: [{port: 6379}]
+  - from:
+    - podSelector:
+        matchExpressions:
+        - key: app.kubernetes.io/name
+          operator: In
+          values: [harness, memory]
+    ports:
+    - {port: 6379}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: model-download}
 spec:
-  podSelector: {matchExpressions: [{key: app.kubernetes.io/name, operator: In, values: [inference, memory]}]}
+  podSelector:
+    matchExpressions:
+    - key: app.kubernetes.io/name
+      operator: In
+      values: [inference, memory]
   policyTypes: [Egress]
   egress:
-    - to:
-        - ipBlock: {cidr: 0.0.0.0/0, except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]}
-      ports: [{port: 443}]
+  - to:
+    - ipBlock:
+        cidr: 0.0.0.0/0
+        except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
+    ports:
+    - {port: 443}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: clients}
 spec:
-  podSelector: {matchLabels: {nightmesh/tier: service}}
+  podSelector:
+    matchLabels: {nightmesh/tier: service}
   policyTypes: [Ingress]
   ingress:
-    - from:
-        - namespaceSelector: {matchLabels: {nightmesh/client: "true"}}
-      ports: [{port: 50051}, {port: 8080}]
+  - from:
+    - namespaceSelector:
+        matchLabels: {nightmesh/client: 'true'}
+    ports:
+    - {port: 50051}
+    - {port: 8080}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: scraping}
 spec:
-  podSelector: {matchLabels: {nightmesh/tier: service}}
+  podSelector:
+    matchLabels: {nightmesh/tier: service}
   policyTypes: [Ingress]
   ingress:
-    - from:
-        - podSelector: {matchLabels: {app.kubernetes.io/name: prometheus}}
-        - namespaceSelector: {matchLabels: {nightmesh/monitoring: "true"}}
-      ports: [{port: 9464}]
+  - from:
+    - podSelector:
+        matchLabels: {app.kubernetes.io/name: prometheus}
+    - namespaceSelector:
+        matchLabels: {nightmesh/monitoring: 'true'}
+    ports:
+    - {port: 9464}

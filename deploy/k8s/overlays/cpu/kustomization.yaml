@@ -9,11 +9,13 @@ images:
 configMapGenerator:
   - name: settings
     behavior: merge
-    literals: [NIGHTMESH_ENGINE=torch, NIGHTMESH_MODEL=HuggingFaceTB/SmolLM2-1.7B-Instruct]
+    # Empty is unset, which gives the default engine and model for a CPU.
+    literals: [NIGHTMESH_ENGINE=]
 patches:
   - target: {kind: Deployment, name: inference}
     patch: |
       - {op: remove, path: /spec/template/spec/tolerations}
+      - {op: remove, path: /spec/template/spec/affinity}
       - op: replace
         path: /spec/template/spec/containers/0/resources
         value: {requests: {cpu: "1", memory: 8Gi}, limits: {memory: 14Gi}}

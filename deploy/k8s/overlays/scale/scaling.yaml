@@ -1,18 +1,4 @@
-apiVersion: autoscaling/v2
-kind: HorizontalPodAutoscaler
-metadata: {name: inference}
-spec:
-  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: inference}
-  minReplicas: 1
-  maxReplicas: 4
-  metrics:
-    - type: Pods
-      pods:
-        metric: {name: nightmesh_generations_active}
-        target: {type: AverageValue, averageValue: "32"}
-  # A replica takes minutes to load its model.
-  behavior: {scaleDown: {stabilizationWindowSeconds: 900}}
----
+# Generated from the Helm chart by `make manifests`.
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata: {name: memory}
@@ -28,3 +14,18 @@ spec:
   maxUnavailable: 1
   selector:
     matchLabels: {app.kubernetes.io/name: harness}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: inference}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: inference}
+  minReplicas: 1
+  maxReplicas: 4
+  metrics:
+  - type: Pods
+    pods:
+      metric: {name: nightmesh_generations_active}
+      target: {type: AverageValue, averageValue: '32'}
+  behavior:
+    scaleDown: {stabilizationWindowSeconds: 900}
