@@ -3,14 +3,15 @@ VENV := .venv
 BIN := $(VENV)/bin
 TORCH := 2.13.0
 REGISTRY ?= localhost/nightmesh
-BUILDER ?= docker
+IMAGES ?= inference inference-cpu memory tools harness
+export BUILDER ?= docker
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 GPU := $(findstring GPU 0,$(shell nvidia-smi -L 2>/dev/null))
 CPU_LINUX := $(if $(GPU),,$(filter Linux,$(shell uname -s)))
 EXTRAS := $(if $(GPU),vllm,local),dev
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: run install test test-vllm test-deploy chaos lint generate protos manifests release images train-router bench-router bench-chat bench-tools bench-memory bench-inference bench-night bench-load
+.PHONY: run install test test-vllm test-deploy chaos lint generate protos manifests release images push-images train-router bench-router bench-chat bench-tools bench-memory bench-inference bench-night bench-load
 
 run: install  ## Show memory and an unattended run on the real model.
 	$(BIN)/python examples/demo.py
@@ -60,9 +61,10 @@ release: install .tools/installed
 	$(BIN)/python -m tests.compatibility.record
 
 images:
-	$(BUILDER) build -f deploy/docker/vllm.Dockerfile -t $(REGISTRY)/inference:$(VERSION) .
-	for service in memory tools harness inference-cpu; do $(BUILDER) build -f deploy/docker/Dockerfile \
-		--build-arg SERVICE=$${service%-cpu} -t $(REGISTRY)/$$service:$(VERSION) . || exit; done
+	for image in $(IMAGES); do bash scripts/build-image.sh $$image $(REGISTRY)/$$image:$(VERSION) || exit; done
+
+push-images: images
+	for image in $(IMAGES); do $(BUILDER) push $(REGISTRY)/$$image:$(VERSION) || exit; done
 
 # glibc would otherwise return each step's memory to the system, and fault it in again.
 train-router: install
@@ -123,5 +125,6 @@ $(VENV)/installed: pyproject.toml
 	touch $@
 
 .tools/deploy-installed: scripts/install-test-tools.sh .tools/installed
-	bash $< kube-apiserver:kubernetes-server etcd helm:kubernetes-helm kustomize docker-compose actionlint shellcheck
+	bash $< kube-apiserver:kubernetes-server etcd helm:kubernetes-helm kubectl:kubernetes-client \
+		kustomize docker-compose actionlint shellcheck
 	touch $@
