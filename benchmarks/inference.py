@@ -21,7 +21,7 @@ from nightmesh.testing.local_mesh import SMALL_MODEL, local_mesh
 from nightmesh.testing.waiting import free_port
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh.v1.inference_pb2_grpc import InferenceServiceStub
-from nightmesh_inference.gpu import GpuMonitor
+from nightmesh_inference.gpu.monitor import GpuMonitor
 from nightmesh_inference.settings import GPU_MODEL, has_gpu
 
 CONCURRENCIES = (1, 16, 64)

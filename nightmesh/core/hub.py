@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from nightmesh.core.errors import MeshError, Reason
 
@@ -39,7 +40,24 @@ def assets_folder() -> Path:
 
 def _snapshot(name: str, *, local_only: bool) -> Path:
     patterns = {"allow_patterns": MODEL_FILES, "ignore_patterns": OTHER_RUNTIMES}
-    return Path(_hub().snapshot_download(name, local_files_only=local_only, **patterns))
+    return Path(_hub().snapshot_download(name, local_files_only=local_only, tqdm_class=_single_bar(name), **patterns))
+
+
+def _single_bar(name: str) -> type:
+    """The hub draws three bars for a download. This class shows only the one that counts the bytes saved."""
+    from tqdm import tqdm
+
+    class SingleBar(tqdm):  # type: ignore[misc]
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            counts_saved_bytes = options.get("desc", "").startswith("Reconstructing")
+            options["disable"] = None if counts_saved_bytes else True  # None shows it on a terminal only
+            options["desc"] = name
+            super().__init__(*arguments, **options)
+
+        def set_description(self, *_: Any, **__: Any) -> None:
+            """The bar keeps the model's name."""
+
+    return SingleBar
 
 
 def _hub() -> ModuleType:

@@ -18,6 +18,8 @@ from nightmesh.core.tls import Tls
 from nightmesh.local import process
 from nightmesh.local.settings import LocalSettings
 from nightmesh.sdk.home import Home, ServiceProcess
+from nightmesh_inference.engines import ENGINES
+from nightmesh_inference.engines.selection import prepare_engine
 
 Progress = Callable[[str], None]
 
@@ -32,7 +34,10 @@ def missing_modules() -> list[str]:
 
 
 def models_of(settings: LocalSettings) -> list[str]:
-    return [settings.encoder, settings.judge, *([settings.model] if settings.engine in ("vllm", "torch") else [])]
+    models = [settings.encoder, settings.judge]
+    if ENGINES[settings.engine].is_local:
+        models.append(settings.model)
+    return models
 
 
 class Launcher:
@@ -71,6 +76,10 @@ class Launcher:
             if not find_model(name):
                 self._progress(f"Downloading {name}")
                 fetch_model(name)
+        # Here and not in the service, so that the conversion's progress bar is on the user's terminal.
+        engine = prepare_engine(self._settings)
+        if engine != self._settings.engine:
+            self._progress(f"{self._settings.engine} cannot load {self._settings.model}, so {engine} will serve it.")
 
     def _start(self, processes: dict[Service, ServiceProcess], stopped: list[Service]) -> dict[Service, int]:
         """Returns where each started service's log begins."""

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cnightmesh/v1/inference.proto\x12\x0cnightmesh.v1\x1a\x1egoogle/protobuf/duration.proto\"~\n\x07Message\x12 \n\x04role\x18\x01 \x01(\x0e\x32\x12.nightmesh.v1.Role\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\t\x12*\n\ntool_calls\x18\x03 \x03(\x0b\x32\x16.nightmesh.v1.ToolCall\x12\x14\n\x0ctool_call_id\x18\x04 \x01(\t\"<\n\x08ToolCall\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x03 \x01(\t\"F\n\x08ToolSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x17\n\x0fparameters_json\x18\x03 \x01(\t\"\x96\x01\n\nToolChoice\x12+\n\x04mode\x18\x01 \x01(\x0e\x32\x1d.nightmesh.v1.ToolChoice.Mode\x12\x0c\n\x04name\x18\x02 \x01(\t\"M\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\r\n\tMODE_AUTO\x10\x01\x12\x11\n\rMODE_REQUIRED\x10\x02\x12\r\n\tMODE_NONE\x10\x03\"\x8a\x01\n\x08Sampling\x12\x13\n\x0btemperature\x18\x01 \x01(\x02\x12\x12\n\x05top_p\x18\x02 \x01(\x02H\x00\x88\x01\x01\x12\r\n\x05top_k\x18\x03 \x01(\r\x12\x11\n\x04seed\x18\x04 \x01(\rH\x01\x88\x01\x01\x12\x12\n\nmax_tokens\x18\x05 \x01(\r\x12\x0c\n\x04stop\x18\x06 \x03(\tB\x08\n\x06_top_pB\x07\n\x05_seed\"\xaf\x01\n\x0eResponseFormat\x12/\n\x04type\x18\x01 \x01(\x0e\x32!.nightmesh.v1.ResponseFormat.Type\x12\x13\n\x0bschema_json\x18\x02 \x01(\t\"W\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\r\n\tTYPE_TEXT\x10\x01\x12\x14\n\x10TYPE_JSON_OBJECT\x10\x02\x12\x14\n\x10TYPE_JSON_SCHEMA\x10\x03\"\xb1\x02\n\x0fGenerateRequest\x12\'\n\x08messages\x18\x01 \x03(\x0b\x32\x15.nightmesh.v1.Message\x12%\n\x05tools\x18\x02 \x03(\x0b\x32\x16.nightmesh.v1.ToolSpec\x12-\n\x0btool_choice\x18\x03 \x01(\x0b\x32\x18.nightmesh.v1.ToolChoice\x12(\n\x08sampling\x18\x04 \x01(\x0b\x32\x16.nightmesh.v1.Sampling\x12(\n\x08priority\x18\x05 \x01(\x0e\x32\x16.nightmesh.v1.Priority\x12\x14\n\x0creply_prefix\x18\x06 \x01(\t\x12\x35\n\x0fresponse_format\x18\x07 \x01(\x0b\x32\x1c.nightmesh.v1.ResponseFormat\"s\n\x10GenerateResponse\x12\x11\n\x07\x63ontent\x18\x01 \x01(\tH\x00\x12\x13\n\treasoning\x18\x02 \x01(\tH\x00\x12.\n\ncompletion\x18\x03 \x01(\x0b\x32\x18.nightmesh.v1.CompletionH\x00\x42\x07\n\x05\x65vent\"\xda\x01\n\nCompletion\x12&\n\x07message\x18\x01 \x01(\x0b\x32\x15.nightmesh.v1.Message\x12\x11\n\treasoning\x18\x02 \x01(\t\x12\x31\n\rfinish_reason\x18\x03 \x01(\x0e\x32\x1a.nightmesh.v1.FinishReason\x12\x14\n\x0c\x66ormat_error\x18\x04 \x01(\t\x12\"\n\x05usage\x18\x05 \x01(\x0b\x32\x13.nightmesh.v1.Usage\x12$\n\x06timing\x18\x06 \x01(\x0b\x32\x14.nightmesh.v1.Timing\"c\n\x05Usage\x12\x15\n\rprompt_tokens\x18\x01 \x01(\r\x12\x19\n\x11\x63ompletion_tokens\x18\x02 \x01(\r\x12\x15\n\rcached_tokens\x18\x03 \x01(\r\x12\x11\n\testimated\x18\x04 \x01(\x08\"\xab\x01\n\x06Timing\x12(\n\x05queue\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12.\n\x0b\x66irst_token\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x19\n\x11tokens_per_second\x18\x03 \x01(\x02\x12,\n\ncontention\x18\x04 \x01(\x0e\x32\x18.nightmesh.v1.Contention\"d\n\x12\x43ountTokensRequest\x12\'\n\x08messages\x18\x01 \x03(\x0b\x32\x15.nightmesh.v1.Message\x12%\n\x05tools\x18\x02 \x03(\x0b\x32\x16.nightmesh.v1.ToolSpec\"P\n\x13\x43ountTokensResponse\x12\x0e\n\x06tokens\x18\x01 \x01(\r\x12\x11\n\testimated\x18\x02 \x01(\x08\x12\x16\n\x0e\x63ontext_length\x18\x03 \x01(\r\"\x11\n\x0fGetModelRequest\"\x90\x01\n\x10GetModelResponse\x12\x0e\n\x06\x65ngine\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x16\n\x0e\x63ontext_length\x18\x03 \x01(\r\x12\x13\n\x0btool_format\x18\x04 \x01(\t\x12\x17\n\x0f\x61\x63tive_requests\x18\x05 \x01(\r\x12\x17\n\x0fparameter_count\x18\x06 \x01(\x04*_\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_SYSTEM\x10\x01\x12\r\n\tROLE_USER\x10\x02\x12\x12\n\x0eROLE_ASSISTANT\x10\x03\x12\r\n\tROLE_TOOL\x10\x04*W\n\x08Priority\x12\x18\n\x14PRIORITY_UNSPECIFIED\x10\x00\x12\x18\n\x14PRIORITY_INTERACTIVE\x10\x01\x12\x17\n\x13PRIORITY_BACKGROUND\x10\x02*\x9d\x01\n\x0c\x46inishReason\x12\x1d\n\x19\x46INISH_REASON_UNSPECIFIED\x10\x00\x12\x16\n\x12\x46INISH_REASON_STOP\x10\x01\x12\x1c\n\x18\x46INISH_REASON_TOOL_CALLS\x10\x02\x12\x18\n\x14\x46INISH_REASON_LENGTH\x10\x03\x12\x1e\n\x1a\x46INISH_REASON_FORMAT_ERROR\x10\x04*t\n\nContention\x12\x1a\n\x16\x43ONTENTION_UNSPECIFIED\x10\x00\x12\x18\n\x14\x43ONTENTION_EXCLUSIVE\x10\x01\x12\x18\n\x14\x43ONTENTION_CONTENDED\x10\x02\x12\x16\n\x12\x43ONTENTION_UNKNOWN\x10\x03\x32\xfe\x01\n\x10InferenceService\x12K\n\x08Generate\x12\x1d.nightmesh.v1.GenerateRequest\x1a\x1e.nightmesh.v1.GenerateResponse0\x01\x12R\n\x0b\x43ountTokens\x12 .nightmesh.v1.CountTokensRequest\x1a!.nightmesh.v1.CountTokensResponse\x12I\n\x08GetModel\x12\x1d.nightmesh.v1.GetModelRequest\x1a\x1e.nightmesh.v1.GetModelResponseB(Z&nightmesh/gen/nightmesh/v1;nightmeshv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cnightmesh/v1/inference.proto\x12\x0cnightmesh.v1\x1a\x1egoogle/protobuf/duration.proto\"~\n\x07Message\x12 \n\x04role\x18\x01 \x01(\x0e\x32\x12.nightmesh.v1.Role\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\t\x12*\n\ntool_calls\x18\x03 \x03(\x0b\x32\x16.nightmesh.v1.ToolCall\x12\x14\n\x0ctool_call_id\x18\x04 \x01(\t\"<\n\x08ToolCall\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x03 \x01(\t\"F\n\x08ToolSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x17\n\x0fparameters_json\x18\x03 \x01(\t\"\x96\x01\n\nToolChoice\x12+\n\x04mode\x18\x01 \x01(\x0e\x32\x1d.nightmesh.v1.ToolChoice.Mode\x12\x0c\n\x04name\x18\x02 \x01(\t\"M\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\r\n\tMODE_AUTO\x10\x01\x12\x11\n\rMODE_REQUIRED\x10\x02\x12\r\n\tMODE_NONE\x10\x03\"\xa2\x01\n\x08Sampling\x12\x13\n\x0btemperature\x18\x01 \x01(\x02\x12\x12\n\x05top_p\x18\x02 \x01(\x02H\x00\x88\x01\x01\x12\r\n\x05top_k\x18\x03 \x01(\r\x12\x11\n\x04seed\x18\x04 \x01(\rH\x01\x88\x01\x01\x12\x12\n\nmax_tokens\x18\x05 \x01(\r\x12\x0c\n\x04stop\x18\x06 \x03(\t\x12\x16\n\x0emodel_defaults\x18\x07 \x01(\x08\x42\x08\n\x06_top_pB\x07\n\x05_seed\"\xaf\x01\n\x0eResponseFormat\x12/\n\x04type\x18\x01 \x01(\x0e\x32!.nightmesh.v1.ResponseFormat.Type\x12\x13\n\x0bschema_json\x18\x02 \x01(\t\"W\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\r\n\tTYPE_TEXT\x10\x01\x12\x14\n\x10TYPE_JSON_OBJECT\x10\x02\x12\x14\n\x10TYPE_JSON_SCHEMA\x10\x03\"\xb1\x02\n\x0fGenerateRequest\x12\'\n\x08messages\x18\x01 \x03(\x0b\x32\x15.nightmesh.v1.Message\x12%\n\x05tools\x18\x02 \x03(\x0b\x32\x16.nightmesh.v1.ToolSpec\x12-\n\x0btool_choice\x18\x03 \x01(\x0b\x32\x18.nightmesh.v1.ToolChoice\x12(\n\x08sampling\x18\x04 \x01(\x0b\x32\x16.nightmesh.v1.Sampling\x12(\n\x08priority\x18\x05 \x01(\x0e\x32\x16.nightmesh.v1.Priority\x12\x14\n\x0creply_prefix\x18\x06 \x01(\t\x12\x35\n\x0fresponse_format\x18\x07 \x01(\x0b\x32\x1c.nightmesh.v1.ResponseFormat\"s\n\x10GenerateResponse\x12\x11\n\x07\x63ontent\x18\x01 \x01(\tH\x00\x12\x13\n\treasoning\x18\x02 \x01(\tH\x00\x12.\n\ncompletion\x18\x03 \x01(\x0b\x32\x18.nightmesh.v1.CompletionH\x00\x42\x07\n\x05\x65vent\"\xda\x01\n\nCompletion\x12&\n\x07message\x18\x01 \x01(\x0b\x32\x15.nightmesh.v1.Message\x12\x11\n\treasoning\x18\x02 \x01(\t\x12\x31\n\rfinish_reason\x18\x03 \x01(\x0e\x32\x1a.nightmesh.v1.FinishReason\x12\x14\n\x0c\x66ormat_error\x18\x04 \x01(\t\x12\"\n\x05usage\x18\x05 \x01(\x0b\x32\x13.nightmesh.v1.Usage\x12$\n\x06timing\x18\x06 \x01(\x0b\x32\x14.nightmesh.v1.Timing\"c\n\x05Usage\x12\x15\n\rprompt_tokens\x18\x01 \x01(\r\x12\x19\n\x11\x63ompletion_tokens\x18\x02 \x01(\r\x12\x15\n\rcached_tokens\x18\x03 \x01(\r\x12\x11\n\testimated\x18\x04 \x01(\x08\"\xab\x01\n\x06Timing\x12(\n\x05queue\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12.\n\x0b\x66irst_token\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x19\n\x11tokens_per_second\x18\x03 \x01(\x02\x12,\n\ncontention\x18\x04 \x01(\x0e\x32\x18.nightmesh.v1.Contention\"d\n\x12\x43ountTokensRequest\x12\'\n\x08messages\x18\x01 \x03(\x0b\x32\x15.nightmesh.v1.Message\x12%\n\x05tools\x18\x02 \x03(\x0b\x32\x16.nightmesh.v1.ToolSpec\"P\n\x13\x43ountTokensResponse\x12\x0e\n\x06tokens\x18\x01 \x01(\r\x12\x11\n\testimated\x18\x02 \x01(\x08\x12\x16\n\x0e\x63ontext_length\x18\x03 \x01(\r\"\x11\n\x0fGetModelRequest\"\x90\x01\n\x10GetModelResponse\x12\x0e\n\x06\x65ngine\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x16\n\x0e\x63ontext_length\x18\x03 \x01(\r\x12\x13\n\x0btool_format\x18\x04 \x01(\t\x12\x17\n\x0f\x61\x63tive_requests\x18\x05 \x01(\r\x12\x17\n\x0fparameter_count\x18\x06 \x01(\x04*_\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_SYSTEM\x10\x01\x12\r\n\tROLE_USER\x10\x02\x12\x12\n\x0eROLE_ASSISTANT\x10\x03\x12\r\n\tROLE_TOOL\x10\x04*W\n\x08Priority\x12\x18\n\x14PRIORITY_UNSPECIFIED\x10\x00\x12\x18\n\x14PRIORITY_INTERACTIVE\x10\x01\x12\x17\n\x13PRIORITY_BACKGROUND\x10\x02*\x9d\x01\n\x0c\x46inishReason\x12\x1d\n\x19\x46INISH_REASON_UNSPECIFIED\x10\x00\x12\x16\n\x12\x46INISH_REASON_STOP\x10\x01\x12\x1c\n\x18\x46INISH_REASON_TOOL_CALLS\x10\x02\x12\x18\n\x14\x46INISH_REASON_LENGTH\x10\x03\x12\x1e\n\x1a\x46INISH_REASON_FORMAT_ERROR\x10\x04*t\n\nContention\x12\x1a\n\x16\x43ONTENTION_UNSPECIFIED\x10\x00\x12\x18\n\x14\x43ONTENTION_EXCLUSIVE\x10\x01\x12\x18\n\x14\x43ONTENTION_CONTENDED\x10\x02\x12\x16\n\x12\x43ONTENTION_UNKNOWN\x10\x03\x32\xfe\x01\n\x10InferenceService\x12K\n\x08Generate\x12\x1d.nightmesh.v1.GenerateRequest\x1a\x1e.nightmesh.v1.GenerateResponse0\x01\x12R\n\x0b\x43ountTokens\x12 .nightmesh.v1.CountTokensRequest\x1a!.nightmesh.v1.CountTokensResponse\x12I\n\x08GetModel\x12\x1d.nightmesh.v1.GetModelRequest\x1a\x1e.nightmesh.v1.GetModelResponseB(Z&nightmesh/gen/nightmesh/v1;nightmeshv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,14 +33,14 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'nightmesh.v1.inference_pb2'
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'Z&nightmesh/gen/nightmesh/v1;nightmeshv1'
-  _globals['_ROLE']._serialized_start=2083
-  _globals['_ROLE']._serialized_end=2178
-  _globals['_PRIORITY']._serialized_start=2180
-  _globals['_PRIORITY']._serialized_end=2267
-  _globals['_FINISHREASON']._serialized_start=2270
-  _globals['_FINISHREASON']._serialized_end=2427
-  _globals['_CONTENTION']._serialized_start=2429
-  _globals['_CONTENTION']._serialized_end=2545
+  _globals['_ROLE']._serialized_start=2107
+  _globals['_ROLE']._serialized_end=2202
+  _globals['_PRIORITY']._serialized_start=2204
+  _globals['_PRIORITY']._serialized_end=2291
+  _globals['_FINISHREASON']._serialized_start=2294
+  _globals['_FINISHREASON']._serialized_end=2451
+  _globals['_CONTENTION']._serialized_start=2453
+  _globals['_CONTENTION']._serialized_end=2569
   _globals['_MESSAGE']._serialized_start=78
   _globals['_MESSAGE']._serialized_end=204
   _globals['_TOOLCALL']._serialized_start=206
@@ -52,29 +52,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TOOLCHOICE_MODE']._serialized_start=414
   _globals['_TOOLCHOICE_MODE']._serialized_end=491
   _globals['_SAMPLING']._serialized_start=494
-  _globals['_SAMPLING']._serialized_end=632
-  _globals['_RESPONSEFORMAT']._serialized_start=635
-  _globals['_RESPONSEFORMAT']._serialized_end=810
-  _globals['_RESPONSEFORMAT_TYPE']._serialized_start=723
-  _globals['_RESPONSEFORMAT_TYPE']._serialized_end=810
-  _globals['_GENERATEREQUEST']._serialized_start=813
-  _globals['_GENERATEREQUEST']._serialized_end=1118
-  _globals['_GENERATERESPONSE']._serialized_start=1120
-  _globals['_GENERATERESPONSE']._serialized_end=1235
-  _globals['_COMPLETION']._serialized_start=1238
-  _globals['_COMPLETION']._serialized_end=1456
-  _globals['_USAGE']._serialized_start=1458
-  _globals['_USAGE']._serialized_end=1557
-  _globals['_TIMING']._serialized_start=1560
-  _globals['_TIMING']._serialized_end=1731
-  _globals['_COUNTTOKENSREQUEST']._serialized_start=1733
-  _globals['_COUNTTOKENSREQUEST']._serialized_end=1833
-  _globals['_COUNTTOKENSRESPONSE']._serialized_start=1835
-  _globals['_COUNTTOKENSRESPONSE']._serialized_end=1915
-  _globals['_GETMODELREQUEST']._serialized_start=1917
-  _globals['_GETMODELREQUEST']._serialized_end=1934
-  _globals['_GETMODELRESPONSE']._serialized_start=1937
-  _globals['_GETMODELRESPONSE']._serialized_end=2081
-  _globals['_INFERENCESERVICE']._serialized_start=2548
-  _globals['_INFERENCESERVICE']._serialized_end=2802
+  _globals['_SAMPLING']._serialized_end=656
+  _globals['_RESPONSEFORMAT']._serialized_start=659
+  _globals['_RESPONSEFORMAT']._serialized_end=834
+  _globals['_RESPONSEFORMAT_TYPE']._serialized_start=747
+  _globals['_RESPONSEFORMAT_TYPE']._serialized_end=834
+  _globals['_GENERATEREQUEST']._serialized_start=837
+  _globals['_GENERATEREQUEST']._serialized_end=1142
+  _globals['_GENERATERESPONSE']._serialized_start=1144
+  _globals['_GENERATERESPONSE']._serialized_end=1259
+  _globals['_COMPLETION']._serialized_start=1262
+  _globals['_COMPLETION']._serialized_end=1480
+  _globals['_USAGE']._serialized_start=1482
+  _globals['_USAGE']._serialized_end=1581
+  _globals['_TIMING']._serialized_start=1584
+  _globals['_TIMING']._serialized_end=1755
+  _globals['_COUNTTOKENSREQUEST']._serialized_start=1757
+  _globals['_COUNTTOKENSREQUEST']._serialized_end=1857
+  _globals['_COUNTTOKENSRESPONSE']._serialized_start=1859
+  _globals['_COUNTTOKENSRESPONSE']._serialized_end=1939
+  _globals['_GETMODELREQUEST']._serialized_start=1941
+  _globals['_GETMODELREQUEST']._serialized_end=1958
+  _globals['_GETMODELRESPONSE']._serialized_start=1961
+  _globals['_GETMODELRESPONSE']._serialized_end=2105
+  _globals['_INFERENCESERVICE']._serialized_start=2572
+  _globals['_INFERENCESERVICE']._serialized_end=2826
 # @@protoc_insertion_point(module_scope)

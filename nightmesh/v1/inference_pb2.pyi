@@ -115,7 +115,7 @@ Global___Contention: _TypeAlias = Contention  # noqa: Y015
 
 @_typing.final
 class Message(_message.Message):
-    """Under the `vllm` and `torch` engines, a message's text is never read as a special token."""
+    """Under every engine but `openai`, a message's text is never read as a special token."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -220,7 +220,7 @@ class ToolChoice(_message.Message):
         MODE_REQUIRED: ToolChoice._Mode.ValueType  # 2
         """The model calls a tool."""
         MODE_NONE: ToolChoice._Mode.ValueType  # 3
-        """The model answers in text."""
+        """The model answers in text. A local engine leaves the tools out of the prompt."""
 
     class Mode(_Mode, metaclass=_ModeEnumTypeWrapper): ...
     MODE_UNSPECIFIED: ToolChoice.Mode.ValueType  # 0
@@ -230,7 +230,7 @@ class ToolChoice(_message.Message):
     MODE_REQUIRED: ToolChoice.Mode.ValueType  # 2
     """The model calls a tool."""
     MODE_NONE: ToolChoice.Mode.ValueType  # 3
-    """The model answers in text."""
+    """The model answers in text. A local engine leaves the tools out of the prompt."""
 
     MODE_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
@@ -261,6 +261,7 @@ class Sampling(_message.Message):
     SEED_FIELD_NUMBER: _builtins.int
     MAX_TOKENS_FIELD_NUMBER: _builtins.int
     STOP_FIELD_NUMBER: _builtins.int
+    MODEL_DEFAULTS_FIELD_NUMBER: _builtins.int
     temperature: _builtins.float
     """From 0 to 2; 0 always takes the likeliest token."""
     top_p: _builtins.float
@@ -270,6 +271,10 @@ class Sampling(_message.Message):
     seed: _builtins.int
     max_tokens: _builtins.int
     """Default: 1,024, or what is left of the context."""
+    model_defaults: _builtins.bool
+    """Take each of `temperature`, `top_p` and `top_k` that is 0 or unset from the model's own
+    `generation_config.json`, or leave it to the upstream server. Some models loop when greedy.
+    """
     @_builtins.property
     def stop(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The reply ends before the first of these. At most 4."""
@@ -283,10 +288,11 @@ class Sampling(_message.Message):
         seed: _builtins.int | None = ...,
         max_tokens: _builtins.int = ...,
         stop: _abc.Iterable[_builtins.str] | None = ...,
+        model_defaults: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "_top_p", b"_top_p", "seed", b"seed", "top_p", b"top_p"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "_top_p", b"_top_p", "max_tokens", b"max_tokens", "seed", b"seed", "stop", b"stop", "temperature", b"temperature", "top_k", b"top_k", "top_p", b"top_p"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "_top_p", b"_top_p", "max_tokens", b"max_tokens", "model_defaults", b"model_defaults", "seed", b"seed", "stop", b"stop", "temperature", b"temperature", "top_k", b"top_k", "top_p", b"top_p"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
     _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
@@ -610,7 +616,7 @@ class GetModelResponse(_message.Message):
     ACTIVE_REQUESTS_FIELD_NUMBER: _builtins.int
     PARAMETER_COUNT_FIELD_NUMBER: _builtins.int
     engine: _builtins.str
-    """`vllm`, `torch`, `openai` or `none`."""
+    """`llamacpp`, `vllm`, `torch`, `openai` or `none`."""
     model: _builtins.str
     context_length: _builtins.int
     tool_format: _builtins.str

@@ -34,7 +34,7 @@ COUNT = "Count from 1 to 500, separated by commas."
 
 def pytest_generate_tests(metafunc):
     metafunc.parametrize(
-        "mesh", metafunc.config.getoption("engine") or ["torch", "openai"], indirect=True, scope="module"
+        "mesh", metafunc.config.getoption("engine") or ["llamacpp", "torch", "openai"], indirect=True, scope="module"
     )
 
 
@@ -63,7 +63,7 @@ def relaying(inference):
 
 @pytest.fixture(scope="module")
 def mesh(request):
-    engine = "torch" if request.param == "openai" else request.param
+    engine = "llamacpp" if request.param == "openai" else request.param
     settings = {"model": SMALL_MODEL, "context_length": CONTEXT, "queue_depth": 4, "enforce_eager": True}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VLLM_CPU_KVCACHE_SPACE", "2")
@@ -125,6 +125,28 @@ def test_text_stays_free_beside_tools(mesh):
     for mode in ("MODE_AUTO", "MODE_NONE"):
         completion = mesh.generate(ask("What is the capital of France?", TOOLS, {"mode": mode}, max_tokens=12))
         assert completion.message.content and not completion.message.tool_calls
+
+
+def test_a_reply_continues_its_prefix(local):
+    request = ask("What is the capital of France?", max_tokens=6)
+    request.reply_prefix = "Ahoy! The capital of France is"
+    *deltas, last = local.stream(request)
+    assert last.completion.message.content == "".join(delta.content for delta in deltas)
+    assert last.completion.message.content.startswith("Ahoy! The capital of France is Paris")
+
+
+@pytest.mark.parametrize("tools", [[], TOOLS], ids=["alone", "beside tools"])
+def test_a_reply_has_the_json_format_asked_for(local, tools):
+    request = ask("Weather for 300 days in fahrenheit?", tools, {"mode": "MODE_NONE"}, max_tokens=60)
+    request.response_format.type = pb.ResponseFormat.TYPE_JSON_SCHEMA
+    request.response_format.schema_json = json.dumps(WEATHER | {"additionalProperties": False})
+    completion = local.generate(request)
+    assert completion.finish_reason == pb.FINISH_REASON_STOP
+    jsonschema.validate(json.loads(completion.message.content), WEATHER)
+
+
+def test_the_model_knows_its_size(local):
+    assert round(local.model().parameter_count / 1e6) == 135
 
 
 def test_a_cut_off_call_is_a_format_error(local):
@@ -197,7 +219,7 @@ def test_a_callers_mistake_is_named(mesh, fields):
 
 
 def test_chat_goes_ahead_of_a_run_that_came_first(local):
-    if local.model().engine != "torch":
+    if local.model().engine == "vllm":
         pytest.skip("vLLM batches both")
     busy, order = local.stream(ask(COUNT, max_tokens=900, temperature=2, seed=1)), []
     next(busy)

@@ -13,8 +13,8 @@ from nightmesh.v1.inference_pb2 import CONTENTION_CONTENDED as CONTENDED
 from nightmesh.v1.inference_pb2 import CONTENTION_EXCLUSIVE as EXCLUSIVE
 from nightmesh.v1.inference_pb2 import CONTENTION_UNKNOWN as UNKNOWN
 from nightmesh_inference.admission import Admission
-from nightmesh_inference.contention import Footprint, Sample, judge
-from nightmesh_inference.gpu import GpuMonitor
+from nightmesh_inference.gpu.contention import Footprint, Sample, judge
+from nightmesh_inference.gpu.monitor import GpuMonitor
 from tests.support.helpers import fails_with
 
 GIB = 2**30

@@ -1,27 +1,49 @@
-"""The tools offered in a request, with their JSON Schemas."""
+"""The JSON Schemas in a request: its tools' and its response's."""
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NoReturn
 
-from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.exceptions import best_match
-from referencing import Registry
-from referencing.exceptions import Unresolvable
+import jsonschema_rs
 
 from nightmesh.core.errors import MeshError, Reason, require
 from nightmesh.v1.inference_pb2 import ToolSpec
 
 Json = dict[str, Any]
 
+NO_PARAMETERS = '{"type": "object", "properties": {}}'
+SCHEMA_HINT = f"Send a JSON Schema such as {NO_PARAMETERS}, with each `$ref` pointing inside it."
+# A pattern is matched in linear time, unless it looks around or refers back. Then it gets this many steps.
+MAX_BACKTRACKING_STEPS = 100_000
+
+
+@dataclass(frozen=True)
+class Schema:
+    document: Json
+    validator: jsonschema_rs.Validator = field(compare=False, repr=False)
+
+    def problem_with(self, value: Any, subject: str) -> str | None:
+        """`subject` names the value as a whole."""
+        try:
+            self.validator.validate(value)
+        except jsonschema_rs.ValidationError as error:
+            return f"{'.'.join(map(str, error.instance_path)) or subject}: {error.message[:300]}"
+        except ValueError:  # half of a surrogate pair, or nesting too deep
+            return f"{subject}: not valid JSON"
+        return None
+
 
 @dataclass(frozen=True)
 class Tool:
     name: str
     description: str
-    schema: Json
+    parameters: Schema
+
+    @property
+    def schema(self) -> Json:
+        return self.parameters.document
 
     @property
     def properties(self) -> dict[str, Json]:
@@ -42,30 +64,38 @@ class Tool:
         function = {"name": self.name, "description": self.description, "parameters": self.schema}
         return {"type": "function", "function": function}
 
-    def problem_with(self, arguments: Any) -> str | None:
-        try:  # an empty registry, so that a `$ref` is never fetched
-            error = best_match(Draft202012Validator(self.schema, registry=Registry()).iter_errors(arguments))
-        except (Unresolvable, RecursionError) as problem:
-            hint = "Point each `$ref` at another part of this schema, as in `$defs`."
-            raise MeshError(Reason.BAD_REQUEST, f"The schema of {self.name}: {problem}.", hint) from None
-        if error is None:
-            return None
-        return f"{'.'.join(map(str, error.path)) or 'arguments'}: {error.message[:300]}"
-
 
 def read_tool(spec: ToolSpec) -> Tool:
-    return _read_tool(spec.name, spec.description, spec.parameters_json)
+    name = spec.name
+    require(re.fullmatch(r"[\w.-]{1,128}", name, re.ASCII), f"{name!r} is no tool name.", "Use letters, digits and _.-")
+    parameters = read_schema(spec.parameters_json or NO_PARAMETERS, f"The schema of {name}")
+    require(parameters.document.get("type") == "object", f"{name} does not take an object.", SCHEMA_HINT)
+    return Tool(name, spec.description, parameters)
 
 
 @lru_cache(maxsize=512)
-def _read_tool(name: str, description: str, parameters_json: str) -> Tool:
-    require(re.fullmatch(r"[\w.-]{1,128}", name, re.ASCII), f"{name!r} is no tool name.", "Use letters, digits and _.-")
-    hint = 'Send a JSON Schema such as {"type": "object", "properties": {}}.'
+def read_schema(text: str, subject: str) -> Schema:
     try:
-        schema = json.loads(parameters_json or '{"type": "object", "properties": {}}')
-        Draft202012Validator.check_schema(schema)
-    except (ValueError, SchemaError, RecursionError) as error:
-        message = f"The parameters of {name} are not a schema: {str(error).splitlines()[0]}."
-        raise MeshError(Reason.BAD_REQUEST, message, hint) from None
-    require(isinstance(schema, dict) and schema.get("type") == "object", f"{name} does not take an object.", hint)
-    return Tool(name, description, schema)
+        document = json.loads(text)
+        require(isinstance(document, dict), f"{subject} is not a JSON object.", SCHEMA_HINT)
+        return Schema(document, _validator_for(document))
+    except (ValueError, RecursionError, jsonschema_rs.ReferencingError) as error:
+        message = f"{subject} is wrong: {str(error).splitlines()[0][:300]}."
+        raise MeshError(Reason.BAD_REQUEST, message, SCHEMA_HINT) from None
+
+
+def _validator_for(document: Json) -> jsonschema_rs.Validator:
+    options: Json = {
+        "retriever": _refuse_to_fetch,
+        "validate_formats": False,
+        "pattern_options": jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKING_STEPS),
+    }
+    try:
+        return jsonschema_rs.validator_for(document, **options)
+    except jsonschema_rs.ValidationError:
+        # Many libraries write draft 7, whose tuples later drafts refuse, and do not say so in `$schema`.
+        return jsonschema_rs.Draft7Validator(document, **options)
+
+
+def _refuse_to_fetch(uri: str) -> NoReturn:
+    raise ValueError("schemas are never fetched")

@@ -14,7 +14,7 @@ from nightmesh.v1 import inference_pb2 as pb
 from nightmesh.v1.inference_pb2_grpc import InferenceServiceServicer
 from nightmesh_inference.admission import Admission
 from nightmesh_inference.engines.base import Engine
-from nightmesh_inference.gpu import GpuMonitor
+from nightmesh_inference.gpu.monitor import GpuMonitor
 from nightmesh_inference.request import read_conversation, read_request
 
 QUEUE_SECONDS = Histogram("nightmesh_queue_seconds", "Wait for the engine.", ["contention"], buckets=LATENCY_BUCKETS)

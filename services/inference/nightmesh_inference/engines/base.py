@@ -1,10 +1,13 @@
 """What the service asks of an engine."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
+from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
+from nightmesh.server.server import Host
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh_inference.request import Conversation, Request
+from nightmesh_inference.settings import InferenceSettings
 
 
 class Engine(Protocol):
@@ -14,3 +17,7 @@ class Engine(Protocol):
 
     def generate(self, request: Request) -> AsyncGenerator[pb.GenerateResponse]:
         """Ends with a completion. Closing the generator early frees the work."""
+
+
+# The type of each engine module's `open_engine`.
+OpenEngine = Callable[[Host[InferenceSettings]], AbstractAsyncContextManager[Engine]]

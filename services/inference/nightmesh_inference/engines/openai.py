@@ -4,13 +4,14 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 import openai
 
 from nightmesh.core.errors import MeshError, Reason
+from nightmesh.server.server import Host
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh_inference.formats.hermes import Hermes
 from nightmesh_inference.reply import ReplyReader
@@ -20,6 +21,12 @@ from nightmesh_inference.settings import InferenceSettings
 
 ASSUMED_CONTEXT = 8192
 OVERFLOW = re.compile(r"context[ _](length|size|window)|maximum model length", re.IGNORECASE)
+
+
+@asynccontextmanager
+async def open_engine(host: Host[InferenceSettings]) -> AsyncIterator["OpenAiEngine"]:
+    async with aclosing(OpenAiEngine(host.settings)) as engine:
+        yield engine
 
 
 class OpenAiEngine:
@@ -60,7 +67,7 @@ class OpenAiEngine:
     async def generate(self, request: Request) -> AsyncGenerator[pb.GenerateResponse]:
         body = {"model": (await self.describe()).model, **_body(request.conversation), **_options(request)}
         # A server with no parser for its model leaves calls in the text.
-        reader = ReplyReader(Hermes(), request.callable_tools)
+        reader = ReplyReader(Hermes(), request)
         calls: dict[int, list[str]] = defaultdict(lambda: ["", ""])
         finish, usage = None, None
         with self._translated_errors():

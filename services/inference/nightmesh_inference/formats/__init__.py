@@ -6,8 +6,12 @@ from nightmesh_inference.formats.plain import Plain
 from nightmesh_inference.formats.xml import Xml
 
 
-def format_for(chat_template: str) -> ToolFormat:
-    """The format that a model's own template teaches it, or else the plain one."""
-    if "<function=" in chat_template and "<parameter=" in chat_template:
+def format_for(prompt: str, *, template_shows_calls: bool = True) -> ToolFormat:
+    """The format that a model's own template teaches in a prompt with tools, or else the plain one."""
+    if "<tool_call>" not in prompt:
+        return Plain()
+    if "<function=" in prompt and "<parameter=" in prompt and template_shows_calls:
         return Xml()
-    return Hermes() if "<tool_call>" in chat_template and "<arg_key>" not in chat_template else Plain()
+    if '"arguments"' in prompt and "<arg_key>" not in prompt:
+        return Hermes(template_shows_calls=template_shows_calls)
+    return Plain()

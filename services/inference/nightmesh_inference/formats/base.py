@@ -9,7 +9,10 @@ from typing import Any
 from nightmesh_inference.request import Conversation
 from nightmesh_inference.schemas import Json, Tool
 
-OPEN, CLOSE = "<tool_call>", "</tool_call>"
+OPEN = "<tool_call>"
+CLOSE = "</tool_call>"
+THINK_OPEN = "<think>"
+THINK_CLOSE = "</think>"
 
 
 class FormatError(Exception):
@@ -32,11 +35,11 @@ class ToolFormat(ABC):
         return conversation
 
     @abstractmethod
-    def rule(self, tool: Tool, close: str) -> str:
-        """A Lark expression for all that follows OPEN in one call. `close` is the expression for CLOSE."""
+    def rules(self, name: str, tool: Tool, close: str) -> list[str]:
+        """Lark rules, of which `name` matches all that follows OPEN in one call. `close` matches CLOSE."""
 
     def definitions(self) -> str:
-        """Lark rules that `rule` refers to."""
+        """Lark rules that the `rules` of every tool share."""
         return ""
 
     @abstractmethod
@@ -55,6 +58,11 @@ class ToolFormat(ABC):
 
 def literal(text: str) -> str:
     return json.dumps(text)
+
+
+def arguments_rule(tool: Tool) -> str:
+    # A model that may invent parameters does; a schema that lists none asks for a free object.
+    return json_rule({"additionalProperties": False, **tool.schema} if "properties" in tool.schema else tool.schema)
 
 
 def json_rule(schema: Json) -> str:

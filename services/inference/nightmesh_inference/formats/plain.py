@@ -22,7 +22,7 @@ from typing import Any
 from nightmesh.core.fences import fenced
 from nightmesh_inference.formats.base import CLOSE, OPEN, Call, FormatError, ToolFormat, literal
 from nightmesh_inference.formats.hermes import Hermes
-from nightmesh_inference.formats.values import choices_rule, is_string, json_value_rule, read_value
+from nightmesh_inference.formats.values import UNDECLARED, Parameter, parameters_of
 from nightmesh_inference.request import Conversation
 from nightmesh_inference.schemas import Json, Tool
 
@@ -56,14 +56,16 @@ class Plain(ToolFormat):
         ]
         return Conversation(merged, [])
 
-    def rule(self, tool: Tool, close: str) -> str:
-        parts, owed = [literal(tool.name)], set(tool.required)
-        for name, schema in tool.properties.items():
-            owed.discard(name)
+    def rules(self, name: str, tool: Tool, close: str) -> list[str]:
+        parts = [literal(tool.name)]
+        owed = set(tool.required)
+        for key, parameter in parameters_of(tool).items():
+            owed.discard(key)
             line = "LINE" if owed else "LAST_LINE"
-            value = "BLOCK" if name in tool.long_parameters else f'" " {_short_value_rule(schema, tool, line)}'
-            parts.append(f'("\\n" {literal(name + ":")} {value}){"" if name in tool.required else "?"}')
-        return " ".join([*parts, f'("\\n" {close})?'])
+            value = "BLOCK" if key in tool.long_parameters else f'" " {_short_value_rule(parameter, line)}'
+            parts.append(f'("\\n" {literal(key + ":")} {value}){"" if key in tool.required else "?"}')
+        parts.append(f'("\\n" {close})?')
+        return [f"{name}: {' '.join(parts)}"]
 
     def definitions(self) -> str:
         blocks = [rf'"\n{mark}" /[a-z0-9+#-]{{0,16}}\n/ ((/[^\n]*/ & ~"{mark}") "\n")* "{mark}"' for mark in FENCES]
@@ -76,27 +78,29 @@ class Plain(ToolFormat):
             return Hermes().read_call(text, tools)
         if not (header := NAME.match(text)):
             raise FormatError(HOW_TO_CALL)
-        name, position, arguments = header[1], header.end(), {}
-        schemas = tools[name].properties if name in tools else {}
+        name = header[1]
+        position = header.end()
+        parameters = parameters_of(tools[name]) if name in tools else {}
+        arguments = {}
         while argument := ARGUMENT.match(text, position):
-            arguments[argument["name"]] = _read_argument(argument, schemas.get(argument["name"], {}))
+            arguments[argument["name"]] = _read_argument(argument, parameters.get(argument["name"], UNDECLARED))
             position = argument.end()
         if (rest := text[position:].strip()) and not rest.startswith(CLOSE):
             raise FormatError(HOW_TO_CALL)
         return Call(name, arguments), rest
 
 
-def _short_value_rule(schema: Json, tool: Tool, line: str) -> str:
-    bare = is_string(schema) and not STRING_LIMITS & schema.keys()
-    return choices_rule(schema) or (line if bare else json_value_rule(schema, tool))
+def _short_value_rule(parameter: Parameter, line: str) -> str:
+    is_limited = any(STRING_LIMITS & variant.keys() for variant in parameter.variants)
+    return line if parameter.takes_any_string and not is_limited else parameter.closed_rule()
 
 
-def _read_argument(argument: re.Match[str], schema: Json) -> Any:
+def _read_argument(argument: re.Match[str], parameter: Parameter) -> Any:
     if (block := argument["block"]) is not None:
-        return block if schema.get("contentMediaType") == WHOLE_FILE else block.removesuffix("\n")
+        return block if parameter.schema.get("contentMediaType") == WHOLE_FILE else block.removesuffix("\n")
     line = argument["line"].rstrip()
-    quoted = read_value(line, {}) if line.startswith('"') else None
-    return quoted if isinstance(quoted, str) else read_value(line, schema)
+    quoted = UNDECLARED.read(line) if line.startswith('"') else None
+    return quoted if isinstance(quoted, str) else parameter.read(line)
 
 
 def _manual(tools: list[Tool]) -> str:
@@ -113,7 +117,9 @@ def _signature(tool: Tool) -> str:
         return name + mark
 
     properties = tool.properties.items()
-    signature = f"- {tool.name}({', '.join(parameter(*each) for each in properties)}): {tool.description}"
+    signature = (
+        f"- {tool.name}({', '.join(parameter(name, schema) for name, schema in properties)}): {tool.description}"
+    )
     notes = [f"  {name}: {schema['description']}" for name, schema in properties if "description" in schema]
     return "\n".join([signature, *notes])
 
@@ -127,7 +133,8 @@ def _as_text(message: Json, tools: Mapping[str, Tool]) -> Json:
 
 def _write_call(function: Json, tools: Mapping[str, Tool]) -> str:
     name = function["name"]
-    long, lines = tools[name].long_parameters if name in tools else [], [OPEN + name]
+    long = tools[name].long_parameters if name in tools else []
+    lines = [OPEN + name]
     for parameter, value in function["arguments"].items():
         if parameter in long:
             lines.append(f"{parameter}:\n{fenced(str(value))}")

@@ -15,7 +15,7 @@ from prometheus_client import Gauge
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.core.usage import worst_contention
 from nightmesh.v1 import inference_pb2 as pb
-from nightmesh_inference.contention import FOREIGN_MEMORY, Footprint, Sample, judge
+from nightmesh_inference.gpu.contention import FOREIGN_MEMORY, Footprint, Sample, judge
 
 INTERVAL_SECONDS = 0.25
 # NVML averages utilisation over up to a second.

@@ -1,10 +1,10 @@
 """Decoding with vLLM's `AsyncLLM`, embedded: it batches continuously and caches prefixes."""
 
 import asyncio
+import os
 import uuid
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from pathlib import Path
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager, closing
 from typing import Any
 
 from prometheus_client import Gauge
@@ -15,7 +15,11 @@ from vllm.v1.engine.exceptions import EngineDeadError
 from vllm.v1.metrics.loggers import StatLoggerBase
 
 from nightmesh.core.errors import MeshError, Reason
-from nightmesh_inference.engines.local import Job, Step
+from nightmesh.core.hub import fetch_model
+from nightmesh.server.background import in_background
+from nightmesh.server.server import Host
+from nightmesh_inference.engines.local import Job, LocalEngine, Step
+from nightmesh_inference.model import Model
 from nightmesh_inference.settings import InferenceSettings
 
 # vLLM refuses to start when one sequence of a model's full length, often 262,144, outgrows its cache.
@@ -23,6 +27,24 @@ MAX_DEFAULT_CONTEXT = 32768
 
 KV_CACHE_USE = Gauge("nightmesh_kv_cache_use_ratio", "The share of the KV cache in use.")
 ENGINE_REQUESTS = Gauge("nightmesh_engine_requests", "Requests inside the engine.", ["state"])
+
+
+@asynccontextmanager
+async def open_engine(host: Host[InferenceSettings]) -> AsyncIterator[LocalEngine]:
+    settings = host.settings
+    # vLLM's workers talk over unauthenticated sockets, and all run on this machine.
+    for name, loopback in {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}.items():
+        os.environ.setdefault(name, loopback)
+    # A fork would copy gRPC's threads half-way.
+    os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "spawn"
+    model = Model(fetch_model(settings.model), thinking=settings.thinking)
+    with closing(VllmRuntime(model, settings)) as runtime:
+
+        async def end_with_engine_core() -> None:
+            host.fail(await runtime.death())
+
+        async with in_background(end_with_engine_core()):
+            yield LocalEngine(settings, model, runtime)
 
 
 class SchedulerGauges(StatLoggerBase):  # type: ignore[misc]
@@ -40,10 +62,13 @@ class SchedulerGauges(StatLoggerBase):  # type: ignore[misc]
 
 
 class VllmRuntime:
-    def __init__(self, folder: Path, model_length: int, settings: InferenceSettings) -> None:
-        self.context_length = settings.context_length or min(model_length, MAX_DEFAULT_CONTEXT)
+    name = "vllm"
+
+    def __init__(self, model: Model, settings: InferenceSettings) -> None:
+        self._end_tokens = sorted(model.end_tokens)
+        self.context_length = settings.context_length or min(model.max_length, MAX_DEFAULT_CONTEXT)
         arguments = AsyncEngineArgs(
-            model=str(folder),
+            model=str(model.folder),
             dtype=settings.dtype,
             quantization=settings.quantization,
             max_model_len=self.context_length,
@@ -64,6 +89,7 @@ class VllmRuntime:
             top_p=sampling.top_p if sampling.HasField("top_p") else 1.0,
             top_k=min(sampling.top_k, 2**31 - 1),
             seed=sampling.seed if sampling.HasField("seed") else None,
+            stop_token_ids=self._end_tokens,
             max_tokens=job.max_tokens,
             structured_outputs=StructuredOutputsParams(grammar=job.grammar) if job.grammar else None,
             output_kind=RequestOutputKind.DELTA,

@@ -1,0 +1,1 @@
+"""Watching the GPUs that the engine uses."""
