@@ -1,4 +1,7 @@
-"""What a command costs over a bare bubblewrap launch, and what a huge listing or output costs the service."""
+"""What a command costs over a bare bubblewrap launch, and what a huge listing or output costs the service.
+
+python -m benchmarks.tools
+"""
 
 import subprocess
 from collections.abc import Callable
@@ -12,15 +15,30 @@ from benchmarks.load.common import milliseconds
 from nightmesh.testing.local_mesh import LocalMesh, local_mesh
 from nightmesh.v1 import tools_pb2 as pb
 
-BARE = "bwrap --unshare-all --die-with-parent --ro-bind / / --proc /proc --dev /dev /bin/sh -c true"
-ROUNDS = 300
+BARE = "bwrap --unshare-all --die-with-parent --ro-bind / / --proc /proc --dev /dev /bin/sh -c"
+# Starting Python is mostly opening files, and under Landlock each of those calls goes by the supervisor.
+COMMANDS = {
+    "an empty command": ("true", 300),
+    "Python with many imports": ("/usr/bin/python3 -c 'import asyncio, email.message, http.server, unittest'", 30),
+}
+
+
+def compare_with_bare_launch(shell: Callable[[str], None]) -> None:
+    for name, (command, rounds) in COMMANDS.items():
+        bare = partial(subprocess.run, [*BARE.split(), command], check=True)
+        pairs = [(milliseconds(bare), milliseconds(partial(shell, command))) for _ in range(rounds)]
+        theirs, ours = map(median, zip(*pairs, strict=True))
+        print(f"  {name}: run_shell {ours:.1f} ms, bare bubblewrap {theirs:.1f} ms, ratio {ours / theirs:.2f}")
 
 
 def beside(mesh: LocalMesh, name: str, heavy: Callable[[], object], light: Callable[[], object]) -> None:
+    """What a heavy call costs, and how long a light one takes meanwhile."""
     service = psutil.Process(mesh.services()["tools"]["pid"])
-    idle, before = median(milliseconds(light) for _ in range(50)), service.memory_info().rss
+    idle = median(milliseconds(light) for _ in range(50))
+    before = peak = service.memory_info().rss
+    waits = []
     with ThreadPoolExecutor(1) as pool:
-        running, waits, peak = pool.submit(milliseconds, heavy), [], before
+        running = pool.submit(milliseconds, heavy)
         while not running.done():
             waits.append(milliseconds(light))
             peak = max(peak, service.memory_info().rss)
@@ -31,17 +49,17 @@ def beside(mesh: LocalMesh, name: str, heavy: Callable[[], object], light: Calla
 
 
 def measure(tier: str) -> None:
+    print(f"{tier}:")
     with local_mesh(ENGINE="none", SANDBOX=tier) as mesh:
-        (folder := mesh.folder / "work/many").mkdir(parents=True)
-        send, workspace = mesh.client.tools.send, mesh.client.tools.open(folder.parent, write=True)
+        folder = mesh.folder / "work/many"
+        folder.mkdir(parents=True)
+        send = mesh.client.tools.send
+        workspace = mesh.client.tools.open(folder.parent, write=True)
 
         def shell(command: str) -> None:
             assert send(pb.RunShellRequest(workspace=workspace, command=command)).result.exit_code == 0
 
-        bare = partial(subprocess.run, BARE.split(), check=True)
-        pairs = [(milliseconds(bare), milliseconds(partial(shell, "true"))) for _ in range(ROUNDS)]
-        theirs, ours = map(median, zip(*pairs, strict=True))
-        print(f"{tier}: run_shell {ours:.1f} ms, bare bubblewrap {theirs:.1f} ms, ratio {ours / theirs:.2f}")
+        compare_with_bare_launch(shell)
         for number in range(100_000):
             (folder / f"file-{number}").touch()
         light = partial(send, pb.DiskSpaceRequest(workspace=workspace))
@@ -50,5 +68,5 @@ def measure(tier: str) -> None:
 
 
 if __name__ == "__main__":
-    for name in ("bubblewrap", "landlock"):
-        measure(name)
+    for tier_name in ("bubblewrap", "landlock"):
+        measure(tier_name)

@@ -1,8 +1,10 @@
 """One suite for both tiers. Every file and listener that a command reaches for is made by the test."""
 
+import shlex
 import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
@@ -13,7 +15,7 @@ from nightmesh.testing.hosted import TOKEN, hosted
 from nightmesh.testing.local_mesh import local_mesh
 from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import tools_pb2 as pb
-from tests.support.helpers import fails_with
+from tests.support.helpers import fails_with, unavailable
 
 Result = pb.CommandResult
 
@@ -25,7 +27,19 @@ def marker():
 
 
 def sleepers(marker):
-    return [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", marker]]
+    return [process for process in psutil.process_iter(["cmdline"]) if process.info["cmdline"] == ["sleep", marker]]
+
+
+def python(script):
+    return f"python3 -c {shlex.quote(script)}"
+
+
+@pytest.fixture
+def temporary_name():
+    """A name in the machine's /tmp that nothing uses."""
+    path = Path("/tmp", f"nightmesh-test-{uuid.uuid4().hex}")
+    yield path
+    path.unlink(missing_ok=True)
 
 
 def test_the_tier_is_reported(service, workspace):
@@ -61,6 +75,139 @@ def test_a_command_creates_nothing_outside(workspace, secret):
     assert secret.read_text() == "hunter2" and not list(secret.parent.parent.glob("**/new"))
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "chmod 666 {0}",
+        "chmod 777 {0.parent}",
+        "touch -c -d 2001-01-01 {0}",
+        "chown $(id -u):$(id -g) {0}",
+        "ln -s {0} link; chmod 666 link; touch -c -d 2001-01-01 link",
+        "cd {0.parent}; chmod 666 {0.name}",
+        python("import os; os.setxattr('{0}', 'user.note', b'x')"),
+        python("import os; os.chmod('/proc/self/fd/%d' % os.open('{0}', os.O_PATH), 0o666)"),
+    ],
+)
+def test_a_command_cannot_change_the_mode_owner_or_times_of_a_file_outside(workspace, secret, command):
+    before = [path.stat().st_ctime_ns for path in (secret, secret.parent)]
+    workspace.run(command.format(secret))
+    assert [path.stat().st_ctime_ns for path in (secret, secret.parent)] == before
+
+
+def test_a_file_that_is_open_for_reading_keeps_its_mode_and_times(service, workspace):
+    (tool := service.toolchain / "data").write_text("x")
+    before = tool.stat().st_ctime_ns
+    for change in ("os.fchmod(file, 0o777)", "os.utime(file, (1, 1))", "os.fchown(file, -1, os.getgid())"):
+        assert "Error" in workspace.run(python(f"import os; file = os.open('{tool}', os.O_RDONLY); {change}")).output
+    assert tool.stat().st_ctime_ns == before
+
+
+def test_a_command_sets_the_mode_and_times_of_its_own_files(workspace):
+    script = "echo x > a; chmod 751 a; touch -d @1000 a; cp -p a b; ln -s b c; touch -h -d @2000 c; chown $(id -u) b"
+    result = workspace.run(f"set -e; {script}; tar cf t.tar b; mkdir d; tar xf t.tar -C d")
+    copy = (workspace.root / "d/b").stat()
+    assert (result.output, copy.st_mode & 0o777, copy.st_mtime) == ("", 0o751, 1000)
+    assert (workspace.root / "c").lstat().st_mtime == 2000
+
+
+def test_a_command_can_use_tmp_by_name_and_leaves_nothing_there(workspace, temporary_name):
+    script = f"""set -e; umask 027; top={temporary_name}
+        mkdir -p $top/a/b; echo 1 > $top/a/b/f; echo 2 >> $top/a/b/f; mv $top/a $top/c; ln -s c/b/f $top/link
+        cd /tmp; cp $top/link {temporary_name.name}.txt; chmod +x $top.txt; stat -c %a $top.txt; cat $top.txt
+        cd - > /dev/null
+        mkfifo $top/pipe; echo 3 > $top/pipe & cat $top/pipe; mv $top.txt kept; rm -r $top/c; ls $top"""
+    assert workspace.run(script).output == "750\n1\n2\n3\nlink\npipe\n"
+    assert (workspace.root / "kept").read_text() == "1\n2\n" and not temporary_name.exists()
+
+
+def test_a_file_that_is_already_in_tmp_stays_out_of_reach(workspace, temporary_name):
+    temporary_name.write_text("hunter2")
+    before = temporary_name.stat().st_ctime_ns
+    script = (
+        "cat $0; ln $0 $0.link; cat $0.link; echo x >> $0; echo x > $0.new; mv -f $0.new $0; chmod 777 $0; rm -f $0"
+    )
+    assert "hunter2" not in workspace.run(script.replace("$0", str(temporary_name))).output
+    assert (temporary_name.read_text(), temporary_name.stat().st_ctime_ns) == ("hunter2", before)
+
+
+def test_a_file_that_cannot_be_read_seems_not_to_exist(workspace, secret):
+    script = f"import os; print(os.path.exists('{secret}')); open('{secret}')"
+    output = workspace.run(python(script)).output
+    assert "False" in output and "FileNotFoundError" in output
+
+
+ORDINARY_PROGRAMS = {
+    "pool": "import multiprocessing as m; print(m.Pool(2).map(abs, [-7])[0])",
+    "manager": "import multiprocessing as m; manager = m.Manager(); print(manager.list([7])[0])",
+    "forkserver": "import multiprocessing as m; print(m.get_context('forkserver').Pool(1).map(abs, [-7])[0])",
+    "shared memory": """
+from multiprocessing.shared_memory import SharedMemory
+block = SharedMemory(create=True, size=8)
+block.buf[0] = 7
+other = SharedMemory(block.name)
+print(other.buf[0])
+block.unlink()""",
+    "a server on a port found free": """
+import http.server, socket, threading, urllib.request
+with socket.socket() as probe:
+    probe.bind(("", 0))
+    port = probe.getsockname()[1]
+http.server.SimpleHTTPRequestHandler.log_message = lambda *_: None
+server = http.server.HTTPServer(("", port), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+open("seven", "w").write("7")
+print(urllib.request.urlopen(f"http://localhost:{port}/seven").read().decode())""",
+    "asyncio": """
+import asyncio
+async def main():
+    server = await asyncio.start_server(lambda _, writer: writer.write(b"7") or writer.close(), "127.0.0.1", 0)
+    for _ in range(150):
+        reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
+        answer = await reader.read()
+        writer.close()
+    print(answer.decode())
+asyncio.run(main())""",
+    "unix sockets": """
+import os, socket
+for name in (f"/tmp/nightmesh-test-{os.urandom(8).hex()}", "here.sock", b"\\0" + os.urandom(8).hex().encode()):
+    server, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
+    server.bind(name)
+    server.listen()
+    client.connect(server.getsockname())
+    client.send(b"7")
+    answer = server.accept()[0].recv(1)
+print(answer.decode())""",
+}
+
+
+@pytest.mark.parametrize("name", ORDINARY_PROGRAMS)
+def test_what_ordinary_tests_do_works(workspace, name):
+    assert workspace.run(python(ORDINARY_PROGRAMS[name])).output == "7\n"
+
+
+@pytest.mark.slow
+def test_a_virtual_environment_can_be_made(workspace):
+    if not list(Path("/usr/lib").glob("python3*/ensurepip")):
+        unavailable("The system's Python has no ensurepip.")
+    assert workspace.run("python3 -m venv env && env/bin/pip --version").output.startswith("pip ")
+
+
+def test_a_server_of_its_own_does_not_open_the_way_to_another_on_that_port(workspace):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+        script = f"own = create_server(('127.0.0.2', {port})); create_connection(('127.0.0.1', {port}))"
+        assert "ConnectionRefusedError" in workspace.run(python(f"from socket import *; {script}")).output
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_a_daemons_unix_socket_is_out_of_reach(open_folder, tmp_path, secret, network):
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(path := str(secret.parent / "s"))
+        listener.listen()
+        connect = python("from socket import *; socket(AF_UNIX).connect('link')")
+        assert "Error" in open_folder(tmp_path / "work", network=network).run(f"ln -s {path} link; {connect}").output
+
+
 def test_the_mesh_state_and_other_workspaces_are_out_of_sight(service, workspace, open_folder, tmp_path):
     (service.home / "token").write_text("hunter2")
     (open_folder(tmp_path / "other").root / "theirs").write_text("hunter2")
@@ -89,6 +236,10 @@ def test_the_git_folder_of_a_workspace_in_place_cannot_be_written(open_folder, t
     assert workspace.call("write_file", path=".git/hooks/pre-commit", content="x").refused
     assert not (repository / ".git/hooks/pre-commit").exists() and "fsmonitor" not in git(repository, "config", "-l")
     assert workspace.run("git status --short").output == " M src/a\n"
+    before = (repository / ".git/config").stat().st_ctime_ns
+    workspace.run("chmod 777 .git/config; ln .git/config link; mkdir new; mv src/a new/b; rmdir src; echo 3 > top")
+    assert sorted(path.name for path in repository.iterdir()) == [".git", "new", "top"]
+    assert (repository / ".git/config").stat().st_ctime_ns == before
 
 
 def test_the_environment_is_clean(workspace, monkeypatch):
@@ -153,6 +304,7 @@ def test_one_process_and_one_file_have_limits_too(workspace):
     assert (workspace.root / "big").stat().st_size == 8 * 2**20
 
 
+@pytest.mark.slow
 def test_a_command_that_ignores_signals_is_stopped_on_time(workspace, marker):
     result = workspace.run(f"echo begun; trap '' TERM; setsid sleep {marker} & wait", timeout_seconds=2)
     assert (result.limit, result.output, sleepers(marker)) == (Result.LIMIT_TIME, "begun\n", [])
@@ -163,6 +315,7 @@ def test_a_detached_child_that_holds_the_pipe_ends_with_the_command(workspace, m
     assert sleepers(marker) == []
 
 
+@pytest.mark.slow
 def test_a_call_past_its_deadline_leaves_nothing_running(service, workspace, marker):
     request = pb.RunShellRequest(workspace=workspace.id, command=f"touch begun; setsid sleep {marker} & wait")
     with nightmesh.connect(service.mesh.addresses, TOKEN, timeout=3) as mesh, fails_with("DEADLINE_EXCEEDED"):
@@ -170,6 +323,7 @@ def test_a_call_past_its_deadline_leaves_nothing_running(service, workspace, mar
     assert workspace.run("ls").output == "begun\n" and sleepers(marker) == []
 
 
+@pytest.mark.slow
 def test_a_killed_service_leaves_nothing_running(service, marker):
     with local_mesh(ENGINE="none", SANDBOX=service.tier) as mesh, ThreadPoolExecutor() as pool:
         (mesh.folder / "work").mkdir()
@@ -189,7 +343,7 @@ def test_long_output_keeps_its_head_and_tail(workspace):
 def test_a_repeated_request_runs_once(workspace):
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda _: workspace.run("sleep 0.2; echo x >> n; cat n", request_id="r"), range(4)))
-    assert {each.output for each in results} == {"x\n"} == {(workspace.root / "n").read_text()}
+    assert {result.output for result in results} == {"x\n"} == {(workspace.root / "n").read_text()}
 
 
 def test_with_no_sandbox_to_be_had_the_service_refuses_to_start(tmp_path, monkeypatch):

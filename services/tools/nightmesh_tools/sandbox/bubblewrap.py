@@ -1,13 +1,12 @@
 """The bubblewrap tier: new user, mount, process and network namespaces."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from nightmesh.v1 import tools_pb2 as pb
-from nightmesh_tools.sandbox.tier import SYSTEM_PATHS, Grants, Launch
+from nightmesh_tools.sandbox.tier import SYSTEM_PATHS, ChildProcess, Command, Grants, Running, spawn
 
 # With --as-pid-1 the command's shell is the namespace's init, so the kernel has ended every other
 # process in it before bubblewrap exits.
@@ -19,24 +18,44 @@ class Bubblewrap:
     kind = pb.SANDBOX_BUBBLEWRAP
 
     def __init__(self, program: str) -> None:
-        self._common = [program, *ISOLATION.split(), "--proc", "/proc", "--dev", "/dev"]
+        self._common = [program, *ISOLATION.split(), "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/var/tmp"]
         for path in SYSTEM_PATHS:
             # A link costs less than a mount.
             into_usr = path.is_symlink() and path.resolve().is_relative_to("/usr")
             self._common += ["--symlink" if into_usr else "--ro-bind-try", str(path.resolve()), str(path)]
 
-    @contextmanager
-    def confine(self, argv: list[str], grants: Grants) -> Iterator[Launch]:
-        options = ["--bind", str(grants.scratch), str(TEMPORARY)]
-        mounts = {grants.workspace: "--bind" if grants.writable else "--ro-bind"}
-        mounts = dict.fromkeys(grants.read_only, "--ro-bind") | mounts
-        for path in sorted(mounts):  # a folder before those inside it
-            options += [mounts[path], str(path), str(path)]
-        options += ["--remount-ro", "/", "--chdir", str(grants.workspace), *["--share-net"] * grants.network]
-        yield Launch([*self._common, *options, "--", *argv], TEMPORARY)
+    def limits(self, *, network: bool) -> list[str]:
+        return []
 
-    def stop(self, pid: int) -> None:
+    def temporary_folder(self, scratch: Path) -> Path:
+        return TEMPORARY
+
+    async def start(self, command: Command, output: int) -> Running:
+        grants = command.grants
+        options = [*_mounts(grants), "--remount-ro", "/", "--chdir", str(grants.workspace)]
+        if grants.network:
+            options.append("--share-net")
+        return _Namespace(await spawn([*self._common, *options, "--"], command, output))
+
+
+class _Namespace(ChildProcess):
+    def stop(self) -> None:
         with suppress(psutil.Error):
-            outer = psutil.Process(pid)
+            outer = psutil.Process(self.pid)
             for process in outer.children() or [outer]:
                 process.kill()
+
+
+def _mounts(grants: Grants) -> list[str]:
+    kinds = {path.resolve(): "--ro-bind-try" for path in (grants.workspace, *grants.read_only)}
+    kinds |= dict.fromkeys(grants.writable, "--bind")
+    options = ["--bind", str(grants.scratch), str(TEMPORARY)]
+    for path in sorted(kinds):  # a folder before those inside it
+        options += [kinds[path], str(path), str(path)]
+    # An interpreter finds its library by following the links that lead to it, so they must stay links.
+    shown = [*SYSTEM_PATHS, *kinds]
+    for path in sorted(set(grants.read_only)):
+        if not any(path.is_relative_to(folder) for folder in shown):
+            options += ["--symlink", str(path.resolve()), str(path)]
+            shown.append(path)
+    return options

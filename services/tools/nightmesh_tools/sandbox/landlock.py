@@ -1,36 +1,49 @@
-"""The Landlock tier, for where user namespaces are denied: Landlock guards files, and seccomp the rest."""
+"""The Landlock tier, for where user namespaces are denied: Landlock guards files, and a supervisor the rest."""
 
-import errno
+import asyncio
+import json
 import os
-import signal
 import socket
+import stat
+import subprocess
 import sys
-import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-import pyseccomp
 from py_landlock import AccessFs, LandlockError, Scope
 from py_landlock import landlock_sys as landlock
 
 from nightmesh.v1 import tools_pb2 as pb
-from nightmesh_tools.sandbox.tier import SYSTEM_PATHS, Grants, Launch
+from nightmesh_tools.sandbox.seccomp import describe_filter
+from nightmesh_tools.sandbox.supervisor.launcher import CANNOT_RUN
+from nightmesh_tools.sandbox.tier import SYSTEM_PATHS, Command, Grants, Running
 
-LAUNCHER = Path(__file__).with_name("launcher.py")
 # Before version 3, any file could be truncated.
-MIN_ABI, SCOPES_ABI = 3, 6
+MIN_ABI = 3
+SCOPES_ABI = 6
 
 READ = AccessFs.EXECUTE | AccessFs.READ_FILE | AccessFs.READ_DIR
 HANDLED = AccessFs(2 * AccessFs.TRUNCATE - 1)
 WRITE = HANDLED & ~(AccessFs.MAKE_CHAR | AccessFs.MAKE_BLOCK)
 ON_FILES = AccessFs.EXECUTE | AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.TRUNCATE
-DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "random", "urandom")]
+DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom")]
 
-# Ways to other processes, or round the socket rules, that Landlock does not see.
-DENIED_CALLS = """io_uring_setup io_uring_enter io_uring_register keyctl add_key request_key shmget shmat shmctl
-    msgget msgsnd msgrcv msgctl semget semop semtimedop semctl mq_open mq_unlink bpf perf_event_open userfaultfd
-    unshare setns"""
+# The supervisor's package is imported on its own, without the service's.
+START_LAUNCHER = (
+    f"import sys; sys.path.append({str(Path(__file__).parent)!r}); from supervisor.launcher import main; main()"
+)
+
+TEMPORARY_LIMIT = (
+    "Under Landlock, /tmp is the machine's own: a command cannot use a name that is taken there, "
+    "nor run a program from it. $TMPDIR has neither limit."
+)
+FEATURES_LIMIT = (
+    "Under Landlock there are no pseudo-terminals, Unix datagram sockets, System V IPC or extended attributes."
+)
+NETWORK_LIMIT = "Under Landlock there is no UDP, and a test cannot listen on a port that the machine already uses."
 
 
 class Landlock:
@@ -43,72 +56,129 @@ class Landlock:
             raise OSError(str(error)) from error
         if self._abi < MIN_ABI:
             raise OSError(f"the kernel has version {self._abi}, and {MIN_ABI} is needed")
-        self._filters = {network: _seccomp_filter(network=network) for network in (False, True)}
+        self._filter = json.dumps(describe_filter())
+        self._launcher = _Launcher(self._filter)
+        self._system = sorted({"/proc", *(str(path.resolve()) for path in SYSTEM_PATHS)})
+
+    def limits(self, *, network: bool) -> list[str]:
+        return [TEMPORARY_LIMIT, FEATURES_LIMIT] if network else [TEMPORARY_LIMIT, FEATURES_LIMIT, NETWORK_LIMIT]
+
+    def temporary_folder(self, scratch: Path) -> Path:
+        return scratch
+
+    async def start(self, command: Command, output: int) -> Running:
+        boundary = self._boundary(command.grants)
+        request = {
+            "argv": command.argv,
+            "environment": command.environment,
+            "folder": str(command.grants.workspace),
+            "network": command.grants.network,
+            "memory_bytes": command.memory_bytes,
+            "file_bytes": command.file_bytes,
+            "boundary": boundary,
+        }
+        if not self._launcher.is_alive:
+            self._launcher = _Launcher(self._filter)
+        ours, theirs = socket.socketpair()
+        with theirs, self._ruleset(boundary["readable"], [*DEVICES, *boundary["granted"]]) as ruleset:
+            self._launcher.send(theirs.fileno(), output, ruleset)
+        return await _Supervised.start(ours, request)
+
+    def _boundary(self, grants: Grants) -> dict[str, list[str]]:
+        read_only = [path.resolve() for path in grants.read_only]
+        writable = [grants.scratch, *grants.writable]
+        return {
+            "readable": [*self._system, *map(str, (grants.workspace, *read_only, *writable))],
+            "writable": [str(path) for path in writable],
+            "read_only": [str(path) for path in read_only],
+            # Landlock only adds rights, so the supervisor does the writing in a folder that has a read-only part.
+            "granted": [str(folder) for folder in writable if not _holds_any(folder, read_only)],
+        }
 
     @contextmanager
-    def confine(self, argv: list[str], grants: Grants) -> Iterator[Launch]:
+    def _ruleset(self, readable: list[str], writable: list[str]) -> Iterator[int]:
         scopes = Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET if self._abi >= SCOPES_ABI else 0
         ruleset = landlock.create_ruleset(landlock.RulesetAttr(handled_access_fs=HANDLED, scoped=scopes))
         try:
-            for path, access in _rules(grants):
-                _allow(ruleset, path, access)
-            launcher = [sys.executable, "-I", "-S", str(LAUNCHER), str(os.getpid()), str(ruleset)]
-            yield Launch([*launcher, self._filters[grants.network].hex(), *argv], grants.scratch, (ruleset,))
+            for path in readable:
+                _allow(ruleset, path, READ)
+            for path in writable:
+                _allow(ruleset, path, WRITE)
+            yield ruleset
         finally:
             os.close(ruleset)
 
-    def stop(self, pid: int) -> None:
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGTERM)
+
+class _Launcher:
+    """One small process that forks for each command, which costs far less than starting Python each time."""
+
+    def __init__(self, seccomp_filter: str) -> None:
+        self._socket, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-X", "utf8", "-c", START_LAUNCHER, str(theirs.fileno()), seccomp_filter],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                cwd="/",
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        weakref.finalize(self, _stop_launcher, self._socket, self._process)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def send(self, *descriptors: int) -> None:
+        socket.send_fds(self._socket, [b"."], descriptors)
 
 
-def _rules(grants: Grants) -> Iterator[tuple[Path, AccessFs]]:
-    yield from ((path.resolve(), READ) for path in SYSTEM_PATHS)
-    yield from ((path, READ) for path in (*grants.read_only, grants.workspace, Path("/proc")))
-    yield from ((path, WRITE) for path in (*DEVICES, grants.scratch))
-    if grants.writable:
-        yield from ((path, WRITE) for path in _around(grants.workspace, grants.read_only))
+def _stop_launcher(connection: socket.socket, process: subprocess.Popen[bytes]) -> None:
+    connection.close()
+    process.kill()
+    process.wait()
 
 
-def _around(folder: Path, kept: list[Path]) -> Iterator[Path]:
-    """Landlock only adds rights, so a folder with a read-only part is granted child by child."""
-    if not any(path != folder and path.is_relative_to(folder) for path in kept):
-        yield folder
-        return
-    for child in folder.iterdir():
-        if child not in kept:
-            yield from _around(child, kept)
+class _Supervised:
+    def __init__(self, pid: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.pid = pid
+        self._reader = reader
+        self._writer = writer
+
+    @classmethod
+    async def start(cls, channel: socket.socket, request: dict[str, Any]) -> "_Supervised":
+        reader, writer = await asyncio.open_unix_connection(sock=channel)
+        try:
+            writer.write(json.dumps(request).encode() + b"\n")
+            if not (pid := await reader.readline()):
+                raise OSError("the sandbox's launcher has stopped")
+        except BaseException:
+            writer.close()
+            raise
+        return cls(int(pid), reader, writer)
+
+    async def wait(self) -> int:
+        try:
+            return int(await self._reader.readline() or CANNOT_RUN)
+        finally:
+            self._writer.close()
+
+    def stop(self) -> None:
+        with suppress(OSError):
+            self._writer.write_eof()
 
 
-def _allow(ruleset: landlock.RulesetFd, path: Path, access: AccessFs) -> None:
-    if path.is_symlink() or not path.exists():
-        return
-    descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+def _holds_any(folder: Path, paths: list[Path]) -> bool:
+    return any(path.is_relative_to(folder) for path in paths)
+
+
+def _allow(ruleset: landlock.RulesetFd, path: str, access: AccessFs) -> None:
     try:
-        allowed = access if path.is_dir() else access & ON_FILES
+        descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    except FileNotFoundError:
+        return
+    try:
+        allowed = access if stat.S_ISDIR(os.fstat(descriptor).st_mode) else access & ON_FILES
         landlock.add_rule(ruleset, landlock.PathBeneathAttr(allowed_access=allowed, parent_fd=descriptor))
     finally:
         os.close(descriptor)
-
-
-def _seccomp_filter(*, network: bool) -> bytes:
-    rules, refuse = pyseccomp.SyscallFilter(pyseccomp.ALLOW), pyseccomp.ERRNO(errno.EPERM)
-
-    def low_bits(index: int, mask: int, value: int) -> object:
-        return pyseccomp.Arg(index, pyseccomp.MASKED_EQ, mask, value)
-
-    for call in DENIED_CALLS.split():
-        rules.add_rule(refuse, call)
-    # Unix sockets are refused even with the network: they lead to the machine's own daemons.
-    for family in (socket.AF_UNIX, socket.AF_VSOCK) if network else ():
-        rules.add_rule(refuse, "socket", low_bits(0, 0xFFFFFFFF, family))
-    if not network:
-        rules.add_rule(refuse, "socket")
-    for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):  # such a pair can send to any address
-        rules.add_rule(refuse, "socketpair", low_bits(1, 0xF, kind))
-    # Lowering another process's limits would bring the service down.
-    rules.add_rule(refuse, "prlimit64", pyseccomp.Arg(0, pyseccomp.NE, 0))
-    with tempfile.TemporaryFile() as program:
-        rules.export_bpf(program)
-        program.seek(0)
-        return program.read()

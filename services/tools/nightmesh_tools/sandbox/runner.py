@@ -1,90 +1,169 @@
-"""Running one command in a tier, within its limits."""
+"""Running one command in a tier: what it is shown, its environment, and its limits."""
 
 import asyncio
-import os
-import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
 
-from nightmesh.core.errors import MeshError, Reason, require
+from nightmesh.core.errors import require
+from nightmesh.server.background import to_completion
 from nightmesh.v1.tools_pb2 import CommandResult
 from nightmesh_tools.excerpt import Excerpt
-from nightmesh_tools.sandbox.tier import SYSTEM_PATHS, Grants, Launch, Tier
+from nightmesh_tools.sandbox.credentials import Secrets
+from nightmesh_tools.sandbox.mirrors import Mirrors, read_mirrors
+from nightmesh_tools.sandbox.output import Output
+from nightmesh_tools.sandbox.setup_folder import SetupFolder
+from nightmesh_tools.sandbox.tier import SYSTEM_PATHS, Command, Grants, Tier
+from nightmesh_tools.sandbox.toolchains import check_settings, toolchains_for
 from nightmesh_tools.settings import ToolsSettings
 from nightmesh_tools.workspaces.removal import remove_tree
 from nightmesh_tools.workspaces.workspace import Workspace
 
 SHELL = "/bin/bash" if Path("/bin/bash").exists() else "/bin/sh"
-DEFAULT_SECONDS, MAX_SECONDS = 120, 3600
+SYSTEM_PROGRAMS = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
+DEFAULT_SECONDS = 120
+MAX_SECONDS = 3600
+PROBE_SECONDS = 30
 # Linux takes at most 128 KiB in one argument.
 MAX_COMMAND_BYTES = 100_000
 WATCH_SECONDS = 0.1
 MIB = 2**20
+NO_SECRETS = Secrets({})
+
+
+@dataclass
+class _Access:
+    """What a command gets besides the system's folders and a temporary folder."""
+
+    workspace: Path
+    network: bool = False
+    writable: list[Path] = field(default_factory=list)
+    read_only: list[Path] = field(default_factory=list)
+    program_folders: list[Path] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
 
 
 class Runner:
     def __init__(self, tier: Tier, settings: ToolsSettings) -> None:
-        self.tier, self._settings = tier, settings
+        check_settings(settings)
+        self.tier = tier
+        self._settings = settings
         self.scratch = settings.home / "scratch"
         self.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for shown in (*SYSTEM_PATHS, *settings.toolchains):
-            if settings.home.is_relative_to(shown) or not shown.exists():
-                problem = f"holds the mesh's state, {settings.home}" if shown.exists() else "does not exist"
-                hint = "Change NIGHTMESH_TOOLCHAINS or NIGHTMESH_HOME."
-                raise MeshError(Reason.BAD_SETTING, f"{shown} is shown to commands, and {problem}.", hint)
 
     async def probe(self) -> None:
-        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            result = await self._run("true", Grants(Path(folder), True, Path(folder), [], False), 10)
+        with self._scratch_folder() as scratch:
+            result = await self._run("true", _Access(scratch), scratch, PROBE_SECONDS)
         if result.exit_code:
             raise OSError(result.output.strip().rpartition("\n")[2])
 
+    def limits(self, workspace: Workspace) -> list[str]:
+        """What this workspace's commands cannot have that an ordinary shell has."""
+        policy = workspace.record.policy
+        return [*toolchains_for(policy, self._settings).problems, *self.tier.limits(network=policy.network)]
+
     async def run(self, workspace: Workspace, command: str, seconds: int, *, network: bool = False) -> CommandResult:
-        well_formed = command.strip() and "\0" not in command and len(command.encode()) <= MAX_COMMAND_BYTES
-        require(well_formed, "`command` is empty, too long or not text.", f"Send up to {MAX_COMMAND_BYTES:,} bytes.")
+        """A check, or a command of the model's. It never gets a credential."""
+        _check_command(command)
         require(seconds <= MAX_SECONDS, "`timeout_seconds` is too high.", f"Ask for at most {MAX_SECONDS:,}.")
-        git_dir = workspace.git_dir
-        read_only = [*self._settings.toolchains, *([git_dir] if git_dir.exists() and not git_dir.is_symlink() else [])]
+        with self._scratch_folder() as scratch:
+            access = self._access(workspace, scratch)
+            access.network |= network
+            setup = _setup_folder(workspace)
+            if setup.path.exists():
+                access.read_only.append(setup.path)
+                access.program_folders[:0] = setup.program_folders()
+                access.variables |= setup.variables_for_commands(network=access.network)
+                if setup.has_go_builds:
+                    await to_completion(setup.lend_go_builds, scratch)
+            return await self._run(command, access, scratch, seconds or DEFAULT_SECONDS)
+
+    async def set_up(self, workspace: Workspace, command: str, *, network: bool) -> CommandResult:
+        """The one command that can write $SETUP_DIR and log in to the machine's mirrors."""
+        _check_command(command)
+        mirrors = await asyncio.to_thread(read_mirrors)
+        if not workspace.record.policy.for_operator:
+            mirrors = mirrors.without_credentials()
+        secrets = Secrets(mirrors.variables | mirrors.npmrc, mirrors.netrc)
+        setup = _setup_folder(workspace)
+        await to_completion(setup.start_afresh, mirrors.cargo_config)
+        with self._scratch_folder() as scratch:
+            access = self._access(workspace, scratch)
+            access.network |= network
+            access.writable.append(setup.path)
+            access.program_folders[:0] = setup.program_folders()
+            access.variables |= setup.variables_for_setup()
+            self._add_mirrors(access, mirrors, scratch)
+            try:
+                return await self._run(command, access, scratch, MAX_SECONDS, secrets)
+            finally:
+                await to_completion(secrets.mask_in_files, workspace.root, setup.path)
+
+    async def forget_set_up(self, workspace: Workspace) -> None:
+        await to_completion(remove_tree, _setup_folder(workspace).path)
+
+    @contextmanager
+    def _scratch_folder(self) -> Iterator[Path]:
         scratch = Path(tempfile.mkdtemp(dir=self.scratch))
         try:
-            with suppress(OSError):  # an earlier command may have locked the door behind it
-                if workspace.managed:
-                    workspace.root.chmod(0o755)
-            network = network or workspace.record.policy.network
-            grants = Grants(workspace.root, workspace.writable, scratch, read_only, network)
-            return await self._run(command, grants, seconds or DEFAULT_SECONDS)
+            yield scratch
         finally:
             asyncio.get_running_loop().run_in_executor(None, remove_tree, scratch)
 
-    async def _run(self, command: str, grants: Grants, seconds: int) -> CommandResult:
-        with _Output() as output:
-            with self.tier.confine(self._limited(command), grants) as launch:
-                # Started on the loop's own thread: the tiers die with the thread that started them.
-                process = await asyncio.create_subprocess_exec(
-                    *launch.argv,
-                    cwd=grants.workspace,
-                    env=self._environment(launch),
-                    stdin=subprocess.DEVNULL,
-                    stdout=output.writer,
-                    stderr=output.writer,
-                    pass_fds=launch.descriptors,
-                    start_new_session=True,
-                )
-            ended = asyncio.create_task(process.wait())
+    def _access(self, workspace: Workspace, scratch: Path) -> _Access:
+        if workspace.managed:
+            with suppress(OSError):  # an earlier command may have taken its own rights away
+                workspace.root.chmod(0o755)
+        toolchains = toolchains_for(workspace.record.policy, self._settings)
+        access = _Access(workspace.root, workspace.record.policy.network)
+        access.read_only += toolchains.shown
+        access.program_folders += toolchains.program_folders
+        if workspace.writable:
+            access.writable.append(workspace.root)
+        if workspace.git_dir.exists() and not workspace.git_dir.is_symlink():
+            access.read_only.append(workspace.git_dir)
+        if toolchains.programs:
+            (scratch / ".programs").mkdir()
+            access.program_folders.append(self.tier.temporary_folder(scratch) / ".programs")
+        for program in toolchains.programs:
+            with suppress(FileExistsError):
+                (scratch / ".programs" / program.name).symlink_to(program)
+        return access
+
+    def _add_mirrors(self, access: _Access, mirrors: Mirrors, scratch: Path) -> None:
+        access.variables |= mirrors.variables
+        mirrors.write_files(scratch)
+        for path in mirrors.local_paths():
+            is_shown = any(path.resolve().is_relative_to(folder) for folder in SYSTEM_PATHS)
+            if not is_shown and not self._settings.home.is_relative_to(path.resolve()):
+                access.read_only.append(path)
+
+    async def _run(
+        self, script: str, access: _Access, scratch: Path, seconds: int, secrets: Secrets = NO_SECRETS
+    ) -> CommandResult:
+        command = Command(
+            argv=[SHELL, "-c", "--", script],
+            environment=_environment(access, self.tier.temporary_folder(scratch)),
+            grants=Grants(access.workspace, scratch, access.writable, access.read_only, access.network),
+            memory_bytes=self._settings.command_memory_mb * MIB,
+            file_bytes=self._settings.command_file_mb * MIB,
+        )
+        with Output(secrets) as output:
+            running = await self.tier.start(command, output.writer)
+            ended = asyncio.create_task(running.wait())
             try:
-                limit = await self._watch(process.pid, ended, output.excerpt, time.monotonic() + seconds)
+                limit = await self._watch(running.pid, ended, output.excerpt, time.monotonic() + seconds)
             finally:
                 while not ended.done():
-                    self.tier.stop(process.pid)
+                    running.stop()
                     await asyncio.wait([ended], timeout=1)
-        code = ended.result() if ended.result() >= 0 else 128 - ended.result()
-        return CommandResult(
-            exit_code=code, output=str(output.excerpt), dropped_bytes=output.excerpt.dropped, limit=limit
-        )
+        excerpt = output.excerpt
+        return CommandResult(exit_code=ended.result(), output=str(excerpt), dropped_bytes=excerpt.dropped, limit=limit)
 
     async def _watch(
         self, pid: int, ended: asyncio.Task[int], output: Excerpt, deadline: float
@@ -102,50 +181,36 @@ class Runner:
                 return CommandResult.LIMIT_MEMORY
         return CommandResult.LIMIT_UNSPECIFIED
 
-    def _limited(self, command: str) -> list[str]:
-        blocks, kibibytes = self._settings.command_file_mb * 2048, self._settings.command_memory_mb * 1024
-        # The command is an argument, never part of this script. The last `exit` keeps sh from becoming it.
-        script = f'ulimit -c 0; ulimit -f {blocks}; ulimit -d {kibibytes}; {SHELL} -c -- "$1"; exit $?'
-        return ["/bin/sh", "-c", script, "sh", command]
 
-    def _environment(self, launch: Launch) -> dict[str, str]:
-        programs = [folder / "bin" if (folder / "bin").is_dir() else folder for folder in self._settings.toolchains]
-        return {
-            "PATH": ":".join([*map(str, programs), "/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin"]),
-            "HOME": str(launch.temporary_folder),
-            "TMPDIR": str(launch.temporary_folder),
-            "LANG": "C.UTF-8",
-            "TERM": "dumb",
-            "GIT_CONFIG_NOSYSTEM": "1",
-            "GIT_OPTIONAL_LOCKS": "0",
-            "PYTHONDONTWRITEBYTECODE": "1",
-        }
+def _check_command(command: str) -> None:
+    well_formed = command.strip() and "\0" not in command and len(command.encode()) <= MAX_COMMAND_BYTES
+    require(well_formed, "`command` is empty, too long or not text.", f"Send up to {MAX_COMMAND_BYTES:,} bytes.")
 
 
-class _Output:
-    """A pipe that is read as it fills. It never waits for its end, which a stray process could hold off."""
+def _setup_folder(workspace: Workspace) -> SetupFolder:
+    return SetupFolder(workspace.state / "setup")
 
-    def __enter__(self) -> "_Output":
-        self.excerpt = Excerpt()
-        self._reader, self.writer = os.pipe()
-        os.set_blocking(self._reader, False)
-        asyncio.get_running_loop().add_reader(self._reader, self._read)
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        asyncio.get_running_loop().remove_reader(self._reader)
-        self._read()
-        os.close(self._reader)
-        os.close(self.writer)
-
-    def _read(self) -> None:
-        with suppress(BlockingIOError):
-            self.excerpt.add(os.read(self._reader, MIB))
+def _environment(access: _Access, temporary_folder: Path) -> dict[str, str]:
+    return {
+        "PATH": ":".join([*map(str, access.program_folders), *SYSTEM_PROGRAMS]),
+        "HOME": str(temporary_folder),
+        "TMPDIR": str(temporary_folder),
+        "LANG": "C.UTF-8",
+        "TERM": "dumb",
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_OPTIONAL_LOCKS": "0",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        "NPM_CONFIG_UPDATE_NOTIFIER": "false",
+        **access.variables,
+    }
 
 
 def _footprint(pid: int) -> tuple[int, int]:
     """How many processes descend from `pid`, and the memory that they hold."""
-    children, memory = [], 0
+    children = []
+    memory = 0
     with suppress(psutil.Error):
         children = psutil.Process(pid).children(recursive=True)
     for child in children:
