@@ -15,7 +15,16 @@ from nightmesh.core.names import RUN_NAME, is_git_url
 from nightmesh.v1.harness_pb2 import Task
 
 SCHEMA: dict[str, Any] = json.loads(files(__package__).joinpath("task.schema.json").read_bytes())
-YEAR_SECONDS, HOUR_SECONDS = 366 * 86400, 3600
+HOUR_SECONDS = 3600
+YEAR_SECONDS = 366 * 24 * HOUR_SECONDS
+# In .gitignore's syntax these match nothing, and so would protect nothing.
+EMPTY_PATTERNS = {
+    r"(^|/)\.\.?(/|$)|^~/|^[A-Za-z]:[/\\]|//": "Give the path from the repository's top folder, as in /tests/.",
+    r"\\(\w|$)|\w\\\*": "Separate folders with /.",
+    r"(?<!\\)\{[^{}]*(,|$)": "Braces are not expanded. Give each pattern its own entry.",
+    r"^#": "Put a backslash before the #.",
+    r"^\s|^$|\n": "Give each pattern its own entry, with no space before it.",
+}
 
 Location = tuple[str | int, ...]
 
@@ -79,6 +88,9 @@ def _problems_beyond_schema(task: dict[str, Any]) -> Iterator[Problem]:
         yield Problem(("workspace",), "is neither an absolute path nor a git URL", "Give one of the two.")
     for section, wording in (("constraints", "text"), ("items", "description")):
         yield from _entry_problems(section, task.get(section, []), wording)
+    yield from _pattern_problems(("protect",), task.get("protect", []))
+    for index, constraint in enumerate(task.get("constraints", [])):
+        yield from _pattern_problems(("constraints", index, "deny_write"), constraint.get("deny_write", []))
     if not task.get("default_check", "").strip():
         unchecked = {index: item["id"] for index, item in enumerate(task["items"]) if not item.get("check", "").strip()}
         if unchecked:
@@ -91,6 +103,13 @@ def _problems_beyond_schema(task: dict[str, Any]) -> Iterator[Problem]:
     for (location, duration), most in zip(durations.items(), (YEAR_SECONDS, HOUR_SECONDS), strict=True):
         if duration is not None and not 0 < float(duration.removesuffix("s")) <= most:
             yield Problem(location, "is out of range", f"Give more than 0 and at most {most // HOUR_SECONDS}h.")
+
+
+def _pattern_problems(location: Location, patterns: list[str]) -> Iterator[Problem]:
+    for index, pattern in enumerate(patterns):
+        for mistake, hint in EMPTY_PATTERNS.items():
+            if re.search(mistake, pattern):
+                yield Problem((*location, index), f"can match no file: {pattern!r}", hint)
 
 
 def _entry_problems(section: str, entries: list[dict[str, Any]], wording: str) -> Iterator[Problem]:

@@ -1,5 +1,6 @@
 """Reading a task file. The schema, not YAML's guess, decides what a value is: `id: 010` and `check: true` are text."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from google.protobuf.json_format import ParseDict
 from nightmesh.core.errors import MeshError, Reason, did_you_mean
 from nightmesh.core.names import is_git_url
 from nightmesh.core.task_rules import SCHEMA, Location, Problem, first_problem
+from nightmesh.tasks.entries import without_escape_codes
+from nightmesh.tasks.lists import from_the_top, split_names, split_paths
 from nightmesh.v1.harness_pb2 import Task
 
 MAX_FILE_BYTES = 4 * 2**20
@@ -18,6 +21,7 @@ MAX_DEPTH = 16
 # Aliases can make a small file stand for a huge one.
 MAX_VALUES = 200_000
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+SPACES_HINT = "Put commas between paths. In one pattern, put a backslash before each space."
 SYNTAX_HINT = (
     "Indent with spaces, and quote any text that holds `: ` or starts with a symbol. "
     "In pasted text, look for a ``` line, a no-break space or a full-width colon."
@@ -27,12 +31,51 @@ SYNTAX_HINT = (
 def load_task(path: Path) -> Task:
     reader = _Reader(path)
     document = reader.convert(_compose(path), SCHEMA, ()) or {}
-    workspace = document.get("workspace")
-    if workspace is not None and not is_git_url(workspace) and not workspace.startswith("file://"):
-        document["workspace"] = str((path.parent / Path(workspace).expanduser()).resolve())
-    if problem := first_problem(document):
+    if repository := local_repository(path, document):
+        document["workspace"] = str(repository)
+    if problem := _tidy(document, repository) or first_problem(document):
         raise reader.error(problem)
     return ParseDict(document, Task())
+
+
+def read_unchecked(path: Path) -> dict[str, Any]:
+    """The file's keys and values, even if they do not yet make a whole task."""
+    return _Reader(path).convert(_compose(path), SCHEMA, ()) or {}
+
+
+def local_repository(path: Path, document: dict[str, Any]) -> Path | None:
+    workspace = document.get("workspace")
+    if workspace is None or is_git_url(workspace) or workspace.startswith("file://"):
+        return None
+    return (path.parent / os.path.expanduser(workspace)).resolve()  # noqa: PTH111 (pathlib's raises on `~nobody`)
+
+
+def _tidy(task: dict[str, Any], repository: Path | None) -> Problem | None:
+    """Turns what people type into what they mean, in place."""
+    sections: list[tuple[Location, dict[str, Any]]] = [((), task)]
+    for name in ("constraints", "items"):
+        sections += [((name, index), entry) for index, entry in enumerate(task.get(name, [])) if entry]
+    for location, section in sections:
+        for key, value in section.items():
+            try:
+                section[key] = _tidied(key, value, repository)
+            except ValueError as error:
+                return Problem((*location, key), str(error), SPACES_HINT)
+    return None
+
+
+def _tidied(key: str, value: Any, repository: Path | None) -> Any:
+    if key in ("goal", "description"):
+        return without_escape_codes(value)
+    if key in ("tools", "deny_tools"):
+        return [name for entry in value if entry for name in split_names(entry)]
+    if key not in ("protect", "deny_write", "files", "toolchains"):
+        return value
+    paths = [path for entry in value if entry for path in split_paths(entry, repository)]
+    if key == "toolchains":
+        return [os.path.expanduser(path) for path in paths]  # noqa: PTH111
+    paths = [from_the_top(path, repository) for path in paths]
+    return [path.removeprefix("/") for path in paths] if key == "files" else paths
 
 
 def read_limited(path: Path) -> bytes:
@@ -47,12 +90,16 @@ def read_limited(path: Path) -> bytes:
 
 
 def _compose(path: Path) -> yaml.Node:
-    content, depth = read_limited(path), 0
+    content = read_limited(path)
+    depth = 0
     try:
         for event in yaml.parse(content, yaml.CSafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
             if depth > MAX_DEPTH:
-                raise MeshError(Reason.BAD_TASK, f"{path} is nested over {MAX_DEPTH} deep.", "See docs/runs.md.")
+                raise MeshError(Reason.BAD_TASK, f"{path} is nested over {MAX_DEPTH} deep.", "See docs/tasks.md.")
             # Unquoted, `check: ! grep x file` would run `grep x file`: the very opposite.
             if isinstance(event, yaml.ScalarEvent) and event.tag and event.tag.startswith("!") and event.start_mark:
                 message = f"{path}:{event.start_mark.line + 1}: YAML reads a leading `!` as a tag."
@@ -70,12 +117,12 @@ def _compose(path: Path) -> yaml.Node:
 
 class _Reader:
     def __init__(self, path: Path) -> None:
-        self._path, self._lines = path, dict[Location, int]()
+        self._path = path
+        self._lines: dict[Location, int] = {}
 
     def error(self, problem: Problem) -> MeshError:
-        return MeshError(
-            Reason.BAD_TASK, f"{self._path}:{self._lines.get(problem.location, 1)}: {problem}", problem.hint
-        )
+        line = self._lines.get(problem.location) or self._lines.get(problem.location[:-1], 1)
+        return MeshError(Reason.BAD_TASK, f"{self._path}:{line}: {problem}", problem.hint)
 
     def convert(self, node: yaml.Node, schema: dict[str, Any], location: Location) -> Any:
         self._lines.setdefault(location, node.start_mark.line + 1)
@@ -99,7 +146,8 @@ class _Reader:
     def _mapping(
         self, node: yaml.MappingNode, properties: dict[str, Any], location: Location, *, may_merge: bool = True
     ) -> dict[str, Any]:
-        merged, own = dict[str, Any](), dict[str, Any]()
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
         for key_node, value_node in node.value:
             key = str(key_node.value)[:100]
             self._lines[(*location, key)] = key_node.start_mark.line + 1

@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
 from nightmesh.tasks.file import load_task
+from nightmesh.testing.git import write_files
 from tests.support.helpers import fails_with
 
 TASK = """\
@@ -26,7 +29,7 @@ def load(tmp_path):
 
 def test_values_are_read_as_the_schema_means_them(load, tmp_path):
     task = load(TASK)
-    assert [(each.id, each.description, each.check) for each in task.items] == [
+    assert [(item.id, item.description, item.check) for item in task.items] == [
         ("010", "写一行。", "true"),
         ("F2", "No", "! grep x y"),
     ]
@@ -84,3 +87,59 @@ def test_a_mistake_gets_its_line_and_its_fix(load, old, new, said):
 def test_another_encoding_is_named(load):
     with fails_with("BAD_TASK", "UTF-8"):
         load(TASK.encode("gbk"))
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "tests/, prices.csv",
+        "tests/,prices.csv",
+        "tests/; prices.csv",
+        "tests/，prices.csv",
+        '["tests/, prices.csv"]',
+        "\n  - tests/, prices.csv",
+        "|\n  tests/\n  prices.csv",
+        "|\n  - tests/\n  - prices.csv",
+        "[“tests/”, “prices.csv”]",
+    ],
+)
+def test_paths_in_one_text_are_a_list(load, written):
+    assert load(f"{TASK}protect: {written}\n").protect == ["tests/", "prices.csv"]
+
+
+def test_every_list_can_be_written_with_commas(load):
+    rule = "constraints:\n  - id: C1\n    text: No.\n    deny_write: a, b\n    deny_tools: run_shell write_file\n"
+    task = load(f"{TASK}    files: ./a.py, b.py\n    ticked: yes\n{rule}tools: read_file, edit_file\n")
+    assert (task.items[1].files, task.items[1].ticked) == (["a.py", "b.py"], True)
+    assert (task.constraints[0].deny_write, task.constraints[0].deny_tools) == (["a", "b"], ["run_shell", "write_file"])
+    assert task.tools == ["read_file", "edit_file"]
+
+
+def test_a_name_that_holds_a_comma_or_a_space_stays_whole(load, tmp_path):
+    write_files(tmp_path / "repo", {"a, b.txt": "", "my.docs/the notes.md": ""})
+    patterns = ["a, b.txt", "my.docs/the notes.md", "new notes.md", "x[,;].py", r"c\,d"]
+    assert load(f"{TASK}protect: {json.dumps(patterns)}\n").protect == patterns
+
+
+def test_a_path_from_the_top_folder_protects_it(load, tmp_path):
+    assert load(f"{TASK}protect: [./tests/, {tmp_path}/repo/a.csv]\n").protect == ["/tests/", "/a.csv"]
+
+
+@pytest.mark.parametrize(
+    ("written", "said"),
+    [
+        ("tests/ prices.csv", "may be one path or several"),
+        ("\n  tests/\n  prices.csv", "may be one path or several"),
+        ("[../repo/tests]", "from the repository's top folder"),
+        (r"tests\unit", "Separate folders with /"),
+        ('"*.{js,ts}"', "Braces are not expanded"),
+        ('"#notes"', "backslash before the #"),
+    ],
+)
+def test_a_pattern_that_would_protect_nothing_is_refused(load, written, said):
+    with fails_with("BAD_TASK", f":9: protect.*{said}"):
+        load(f"{TASK}protect: {written}\n")
+
+
+def test_escape_codes_are_taken_out_of_descriptions(load):
+    assert load(TASK.replace("No", r'"\e[31mNo\e[0m"')).items[1].description == "No"

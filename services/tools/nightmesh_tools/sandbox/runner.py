@@ -203,6 +203,7 @@ def _environment(access: _Access, temporary_folder: Path) -> dict[str, str]:
         "PYTHONDONTWRITEBYTECODE": "1",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "NPM_CONFIG_UPDATE_NOTIFIER": "false",
+        "YARN_ENABLE_TELEMETRY": "0",
         **access.variables,
     }
 

@@ -23,14 +23,17 @@ class SetupFolder:
         return [self._venv / "bin", self.path / "bin"]
 
     def variables_for_setup(self) -> dict[str, str]:
-        return self._downloads() | {
-            "SETUP_DIR": str(self.path),
-            "GOCACHE": str(self._go_builds),
-            "UV_PYTHON_INSTALL_DIR": str(self.path / "python"),
-        }
+        return (
+            self._always()
+            | self._downloads()
+            | {
+                "GOCACHE": str(self._go_builds),
+                "UV_PYTHON_INSTALL_DIR": str(self.path / "python"),
+            }
+        )
 
     def variables_for_commands(self, *, network: bool) -> dict[str, str]:
-        variables = {"SETUP_DIR": str(self.path)}
+        variables = self._always()
         if self._venv.exists():
             variables |= {"VIRTUAL_ENV": str(self._venv), "UV_PROJECT_ENVIRONMENT": str(self._venv), "UV_NO_SYNC": "1"}
         # With the network a command may add dependencies, so it downloads into its own folder, which it can write.
@@ -56,6 +59,10 @@ class SetupFolder:
 
         cache = home / ".cache/go-build"
         shutil.copytree(self._go_builds, cache, symlinks=True, ignore=special_files, copy_function=link_or_copy)
+
+    def _always(self) -> dict[str, str]:
+        # Yarn's Plug'n'Play loads packages straight from its cache.
+        return {"SETUP_DIR": str(self.path), "YARN_GLOBAL_FOLDER": str(self.path / "yarn")}
 
     def _downloads(self) -> dict[str, str]:
         return {
