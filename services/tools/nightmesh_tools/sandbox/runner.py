@@ -69,11 +69,12 @@ class Runner:
 
     async def run(self, workspace: Workspace, command: str, seconds: int, *, network: bool = False) -> CommandResult:
         """A check, or a command of the model's. It never gets a credential."""
+        if network:  # only SetUp asks for this
+            return await self.set_up(workspace, command, network=True)
         _check_command(command)
         require(seconds <= MAX_SECONDS, "`timeout_seconds` is too high.", f"Ask for at most {MAX_SECONDS:,}.")
         with self._scratch_folder() as scratch:
             access = self._access(workspace, scratch)
-            access.network |= network
             setup = _setup_folder(workspace)
             if setup.path.exists():
                 access.read_only.append(setup.path)
