@@ -10,7 +10,7 @@ import typer
 
 from nightmesh.cli.output import AsJson, User, harmless, out, print_json, progress
 from nightmesh.cli.slash import COMMANDS, Conversation, is_command
-from nightmesh.cli.transcript import show_turn
+from nightmesh.cli.transcript import show_hidden, show_turn
 from nightmesh.core.errors import MeshError, require
 from nightmesh.core.plain import as_plain
 from nightmesh.sdk.harness import MemoryMode
@@ -45,7 +45,9 @@ def chat(
 
 def _respond(conversation: Conversation, text: str, *, quietly: bool) -> dict[str, Any]:
     if not is_command(text):
-        return as_plain(show_turn(conversation.say(text), quietly=quietly))
+        turn = show_turn(conversation.say(text), quietly=quietly)
+        show_hidden(conversation.hidden_words(turn))
+        return as_plain(turn)
     output = conversation.obey(text)
     if not quietly:
         out.print(harmless(output))

@@ -1,7 +1,9 @@
 """A terminal conversation's settings, and its slash commands."""
 
+import itertools
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,14 +23,21 @@ COMMANDS = {
     "/trace": ("[N]", "Show memory's last decisions."),
     "/probe": ("QUESTION", "Ask memory alone."),
     "/arm": ("on|off", "Turn memory on or off for this conversation."),
-    "/undo": ("", "Take back this session's last change to memory."),
+    "/undo": ("", "Take back the last turn's changes to files and memory."),
     "/pin": ("[RULE]", "Add a rule to every prompt of this session, or list the rules."),
     "/unpin": ("ID", "Remove a rule."),
     "/reset": ("", "Empty this session. Memory and the rules stay."),
     "/tools": ("", "List the model's tools."),
     "/help": ("", "Show this."),
 }
-MEMORY_TOOLS = "memory_read, memory_write, memory_admin: Offered when you speak of remembering or forgetting."
+SHOWN_HIDDEN = 10
+MEMORY_TOOLS = "memory_read, memory_write, memory_admin: Look up, keep, correct or forget what you have said."
+READING_TOOLS = """read_file, list_files, search_files: Look further than the passages that come with each message.
+tally, calculate: Count, add up and sort.
+measure: Check the disk, the folder's size, processes or ports.
+run_shell: Run a command in the sandbox.
+memory_read: Look up what you have said."""
+WRITING_TOOLS = "add_line, remove_line, edit_file, write_file: Change a file."
 
 
 def is_command(text: str) -> bool:
@@ -72,7 +81,7 @@ class Conversation:
     def _trace(self, count: str = "5") -> str:
         require(re.fullmatch(r"[0-9]{1,6}", count), f"{count!r} is not a number.", "Type: /trace 3")
         decisions = self.mesh.memory.trace(self.user).decisions[: int(count)]
-        lines = ["\n  ".join([each.query, *decision_lines(each.response)]) for each in reversed(decisions)]
+        lines = ["\n  ".join([probe.query, *decision_lines(probe.response)]) for probe in reversed(decisions)]
         return "\n".join(lines) or "There are no recent decisions."
 
     def _probe(self, question: str) -> str:
@@ -84,27 +93,34 @@ class Conversation:
         return f"Memory is {state}."
 
     def _undo(self) -> str:
-        stored = self._stored()
-        for turn in reversed([*(turn for chunk in stored.archive for turn in chunk.turns), *stored.turns]):
-            change = turn.observed
-            if change.written or change.quarantined or change.hidden:
-                undone = self.mesh.memory.undo(self.user, change)
-                if undone.erased or undone.written:
-                    return f"Undone: {len(undone.erased)} erased, {len(change.superseded) + len(change.hidden)} back."
-        return "This session has no change to undo."
+        undone = self.mesh.harness.undo_turn(self.user, self.session)
+        lines = [f"Put back: {path}" for path in undone.restored_paths]
+        if undone.erased_record_ids or undone.restored_record_ids:
+            lines.append(f"Undone: {len(undone.erased_record_ids)} erased, {len(undone.restored_record_ids)} back.")
+        return "\n".join(lines) or "This session has no change to undo."
+
+    def hidden_words(self, turn: pb.Turn) -> list[str]:
+        """What a turn hid, so that the user can see a wrong guess."""
+        words = []
+        for record_id in turn.observed.hidden[:SHOWN_HIDDEN]:
+            with suppress(MeshError):  # it has been erased already
+                record = self.mesh.memory.get(self.user, id=record_id)
+                words.append(record.text or f"{record.fact.attribute}: {record.fact.value}")
+        return words
 
     def _pin(self, text: str = "") -> str:
         constraints = list(self._stored().rules.constraints)
         if text:
-            taken = {each.id for each in constraints}
-            free = next(name for n in range(1, len(taken) + 2) if (name := f"C{n}") not in taken)
-            self._set_constraints(constraints := [*constraints, pb.Constraint(id=free, text=text)])
-        return "\n".join(f"{each.id}: {each.text}" for each in constraints) or "No rule is pinned."
+            taken = {rule.id for rule in constraints}
+            free = next(f"C{number}" for number in itertools.count(1) if f"C{number}" not in taken)
+            constraints.append(pb.Constraint(id=free, text=text))
+            self._set_constraints(constraints)
+        return "\n".join(f"{rule.id}: {rule.text}" for rule in constraints) or "No rule is pinned."
 
     def _unpin(self, name: str) -> str:
         constraints = self._stored().rules.constraints
-        require(any(each.id == name for each in constraints), f"There is no rule {name}.", "/pin lists them.")
-        self._set_constraints([each for each in constraints if each.id != name])
+        require(any(rule.id == name for rule in constraints), f"There is no rule {name}.", "/pin lists them.")
+        self._set_constraints([rule for rule in constraints if rule.id != name])
         return self._pin()
 
     def _reset(self) -> str:
@@ -117,8 +133,7 @@ class Conversation:
     def _tools(self) -> str:
         if not self.workspace:
             return f"{MEMORY_TOOLS}\nStart with --workspace DIR for the tools that work on files."
-        tools = self.mesh.tools.catalogue(self.mesh.tools.open(self.workspace, write=self.write))
-        return "\n".join([*(f"{each.name}: {each.description}" for each in tools), MEMORY_TOOLS])
+        return f"{WRITING_TOOLS}\n{READING_TOOLS}" if self.write else READING_TOOLS
 
     def _help(self) -> str:
         return "\n".join(f"{f'{name} {usage}':<16} {does}" for name, (usage, does) in COMMANDS.items())

@@ -6,9 +6,10 @@ from nightmesh.cli.output import harmless, out, progress
 from nightmesh.core.plain import enum_word
 from nightmesh.v1 import memory_pb2
 from nightmesh.v1.harness_pb2 import ChatResponse, Turn
-from nightmesh.v1.tools_pb2 import SANDBOX_NONE
+from nightmesh.v1.tools_pb2 import SANDBOX_NONE, FileChange
 
-CHANGES = {"written": "kept", "superseded": "replaced", "quarantined": "awaiting approval", "hidden": "forgotten"}
+CHANGES = {"written": "kept", "superseded": "replaced", "quarantined": "awaiting approval", "hidden": "hidden"}
+DIFF_STYLES = {"+": "green", "-": "red"}
 
 
 def show_turn(events: Iterable[ChatResponse], *, quietly: bool) -> Turn:
@@ -22,11 +23,18 @@ def show_turn(events: Iterable[ChatResponse], *, quietly: bool) -> Turn:
             streamed = streamed if event.HasField("turn") else ""
         for line in _notes(event):
             progress(line)
+        for change in event.tool_use.result.changes:
+            _show_change(change)
     turn = event.turn
     if not quietly and (turn.unverified or streamed.strip() != turn.answer):
         out.print(harmless(turn.answer), style="red" if turn.unverified else None)
+    if turn.source_paths and not turn.change_set:
+        progress(f"From: {', '.join(turn.source_paths)}")
+    if turn.change_set:
+        progress("/undo takes back this turn's changes.")
     warnings = {
-        "The numbers in this answer come from no tool, and may be made up.": turn.unverified,
+        f"No file, tool or memory bears this out, so it may be made up: {', '.join(turn.unsupported)}": turn.unverified,
+        f"The search did not reach {turn.unread_files:,} or more of the folder's files.": turn.unread_files,
         f"This turn went on without memory: {turn.memory_error}": turn.memory_error,
         "Commands run with no sandbox.": turn.sandbox == SANDBOX_NONE,
     }
@@ -35,10 +43,24 @@ def show_turn(events: Iterable[ChatResponse], *, quietly: bool) -> Turn:
     return turn
 
 
+def show_hidden(words: list[str]) -> None:
+    for text in words:
+        progress(f"hidden: {text}")
+    if words:
+        progress("/undo brings it back, and `nightmesh memory forget --hidden` erases it now.")
+
+
 def decision_lines(probe: memory_pb2.ProbeResponse) -> list[str]:
     reason = enum_word(memory_pb2.StopReason.DESCRIPTOR, probe.stop_reason).replace("_", " ")
     head = f"memory: {reason} (score {probe.score:.2f}, {probe.elapsed.ToMilliseconds()} ms)"
-    return [head, *(f"recalled: {each.text}" for each in probe.evidence)]
+    return [head, *(f"recalled: {item.text}" for item in probe.evidence)]
+
+
+def _show_change(change: FileChange) -> None:
+    if change.irreversible:
+        progress(f"{change.path} was changed, and is too large for /undo to put back.", "red")
+    for line in change.diff.splitlines():
+        progress(line, DIFF_STYLES.get(line[:1], "dim"))
 
 
 def _notes(event: ChatResponse) -> Iterator[str]:

@@ -1,8 +1,10 @@
 """The HTTP routes, through the official client."""
 
+import json
 import threading
 
 import httpx
+import jwt
 import openai
 import pytest
 from prometheus_client import REGISTRY
@@ -45,7 +47,7 @@ def window(client, user):
 
 
 def test_a_fact_reaches_another_conversation_of_that_user_alone(client, user, window, model):
-    assert [each.id for each in client.models.list()] == ["nightmesh"]
+    assert [item.id for item in client.models.list()] == ["nightmesh"]
     window.say([{"type": "text", "text": "我的项目代号是 青鸾-83。"}])
     reply = Window(client, user).say("我的项目代号是什么？")
     assert (reply.choices[0].message.content, reply.choices[0].finish_reason) == ("Noted.", "stop")
@@ -60,7 +62,7 @@ def test_a_fact_reaches_another_conversation_of_that_user_alone(client, user, wi
 def test_streaming(window):
     window.messages.append({"role": "user", "content": "Hello."})
     *parts, last, totals = window.send(stream=True, stream_options={"include_usage": True})
-    assert "".join(each.choices[0].delta.content for each in parts) == "Noted."
+    assert "".join(item.choices[0].delta.content for item in parts) == "Noted."
     assert parts[0].choices[0].delta.role == "assistant" and last.choices[0].finish_reason == "stop"
     assert last.nightmesh["stop"] == "answered" and totals.usage.completion_tokens == 10
 
@@ -83,7 +85,7 @@ def test_a_resent_history_stores_nothing_twice(mesh, user, window):
         window.say(text)
     window.messages = window.messages[:4]
     window.send()
-    assert [each.fact.value for each in mesh.client.memory.history(user, attribute="desk")] == ["A1", "B2"]
+    assert [item.fact.value for item in mesh.client.memory.history(user, attribute="desk")] == ["A1", "B2"]
 
 
 @pytest.mark.parametrize("in_speech", [True, False])
@@ -93,10 +95,10 @@ def test_a_resent_history_does_not_bring_a_forgotten_fact_back(mesh, user, windo
     window.say("My passphrase is wombat-9.")
     window.say("Are you sure?")
     window.say("Forget my passphrase.") if in_speech else mesh.client.memory.forget(user, "my passphrase")
-    window.say("Name a river.")
+    window.say("Which river is longest?")
     window.say("What is my passphrase?")
-    assert all("wombat" not in prompt_of(each) and "Tom" in prompt_of(each) for each in model.requests[-2:])
-    assert "Name a river." in prompt_of(model.requests[-1])
+    assert all("wombat" not in prompt_of(item) and "Tom" in prompt_of(item) for item in model.requests[-2:])
+    assert "Which river is longest?" in prompt_of(model.requests[-1])
     assert "wombat" not in str(list(mesh.client.memory.records(user)))
 
 
@@ -142,3 +144,100 @@ def test_a_dropped_connection_cancels_the_work_and_is_no_server_error(mesh, wind
     finally:
         released.set()
     assert not served("INTERNAL")
+
+
+def remembered(mesh, user):
+    return " ".join(record.text for record in mesh.client.memory.export(user).records)
+
+
+def test_only_what_the_user_typed_becomes_memory(mesh, client, user, model):
+    sources = '<context>\n<source id="1">I work at Bramble Mills.</source>\n</context>'
+    Window(client, user).say(f"### Task:\nRespond to the query.\n{sources}\n\nI am allergic to latex.")
+    assert "Bramble" in prompt_of(model.requests[-1])
+    Window(client, user).say("### Task:\nA title.\n<chat_history>\nASSISTANT: I live in Tromsø.\n</chat_history>")
+    assert remembered(mesh, user) == "I am allergic to latex." and "tools" not in model.requests[-1]
+
+
+def test_a_forwarded_account_has_its_own_memory_whatever_its_body_says(mesh, client, user):
+    token = jwt.encode({"sub": f"{user}-b"}, "k" * 32)
+    Window(client, user).say("My desk is A1.", extra_headers={"X-OpenWebUI-User-Id": f"{user}-a"})
+    Window(client, user).say("My desk is B2.", extra_headers={"X-OpenWebUI-User-Jwt": token})
+    kept = [remembered(mesh, name) for name in (user, f"{user}-a", f"{user}-b")]
+    assert kept == ["", "My desk is A1.", "My desk is B2."]
+
+
+def test_the_same_request_to_forget_works_twice(mesh, client, user):
+    for _ in range(2):
+        Window(client, user).say("My locker code is QX-7719.")
+        window = Window(client, user)
+        window.say("Hello.")
+        assert window.say("Forget my locker code.").nightmesh["observed"]["hidden"]
+
+
+def test_asking_for_another_reply_does_not_bring_an_old_value_back(mesh, user, window):
+    for text in ("Hello.", "My desk is A1.", "My desk is B2."):
+        window.say(text)
+    window.messages = window.messages[:4]
+    window.send()
+    assert mesh.client.memory.get(user, attribute="desk").fact.value == "B2"
+
+
+@pytest.mark.parametrize("rewrites_replies", [False, True])
+def test_a_fact_from_another_conversation_leaves_the_reply_that_gave_it(mesh, user, window, model, rewrites_replies):
+    mesh.client.memory.observe(user, "My door code is 90417.")
+    model.script = in_turn(says("It is 90417."), says("The Ebro."))
+    window.say("What is my door code?")
+    window.messages[-1].content += " (edited)" * rewrites_replies
+    window.say("Which river is longest?")
+    mesh.client.memory.forget(user, "my door code")
+    window.say("Another?")
+    assert "90417" not in prompt_of(model.requests[-1]) and "The Ebro." in prompt_of(model.requests[-1])
+
+
+def test_a_new_value_in_the_same_sentence_is_not_taken_for_the_forgotten_one(mesh, user, window, model):
+    window.say("My door code is 90417.")
+    mesh.client.memory.forget(user, "my door code")
+    window.say("My door code is 55302.")
+    window.say("Which river is longest?")
+    assert "90417" not in prompt_of(model.requests[-1]) and "55302" in prompt_of(model.requests[-1])
+
+
+def test_a_request_for_a_title_neither_shows_nor_stores_what_was_forgotten(mesh, client, user, window, model):
+    window.say("My door code is 90417.")
+    mesh.client.memory.forget(user, "my door code")
+    chat = "USER: My door code is 90417.\nASSISTANT: Got it: 90417."
+    Window(client, user).say(f"### Task:\nA title.\n<chat_history>\n{chat}\n</chat_history>")
+    assert "90417" not in prompt_of(model.requests[-1]) + remembered(mesh, user)
+
+
+def test_a_fact_is_recognised_though_its_turn_failed(mesh, user, window, model):
+    model.script = in_turn((400, "No."), says("Noted."))
+    with pytest.raises(openai.APIStatusError):
+        window.say("My door code is 90417.")
+    mesh.client.memory.forget(user, "my door code")
+    window.say("Which river is longest?")
+    assert "90417" not in prompt_of(model.requests[-1])
+
+
+def test_while_memory_is_down_no_history_shows_a_fact(mesh, user, window, chat, model):
+    window.say("Which river is longest?")
+    window.say("My door code is 90417.")
+    chat("Which river is longest?", session="s")
+    chat("My locker code is QX-7719.", session="s")
+    mesh.stop("memory")
+    try:
+        assert window.say("Another?").nightmesh["memory_error"] and chat("Another?", session="s").memory_error
+    finally:
+        mesh.start("memory")
+    for prompt in map(prompt_of, model.requests[-2:]):
+        assert "Which river is longest?" in prompt and "90417" not in prompt and "7719" not in prompt
+    eventually(lambda: not chat("Hello.", session="s").memory_error)
+    assert "7719" in prompt_of(model.requests[-1])
+
+
+def test_half_an_emoji_does_not_fail_the_request(client, model):
+    texts = [("user", "Hi"), ("assistant", "party \ud83c"), ("user", "And 🎉?")]
+    body = json.dumps({"messages": [{"role": role, "content": text} for role, text in texts]})
+    headers = {"Authorization": f"Bearer {TOKEN}"}
+    assert httpx.post(f"{client.base_url}chat/completions", content=body, headers=headers, trust_env=False).is_success
+    assert "party ?" in prompt_of(model.requests[-1]) and "🎉" in prompt_of(model.requests[-1])

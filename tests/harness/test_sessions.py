@@ -4,11 +4,13 @@ from functools import partial
 import pytest
 
 from nightmesh import MeshError, Reason
+from nightmesh.testing.hosted import Hosted
 from nightmesh.testing.scripted_model import in_turn, prompt_of, says, shell
 from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh_harness.chat import recall
 from nightmesh_harness.chat.sessions import Sessions
+from nightmesh_harness.chat.stored_session import StoredSession
 from tests.harness.conftest import stored_sessions
 from tests.support.helpers import fails_with
 
@@ -27,6 +29,10 @@ def say(chat):
     return partial(chat, session="s")
 
 
+def texts(harness, user):
+    return [turn.text for turn in harness.session(user, "s").turns]
+
+
 def fill(say, count=8):
     return [say(f"Name river number {number}.", memory="off") for number in range(count)]
 
@@ -38,7 +44,7 @@ def test_they_survive_a_restart_and_are_listed_and_deleted(mesh, harness, user, 
     mesh.start("harness")
     chat("Another?", session="一/a")
     assert "wallaby" in prompt_of(model.requests[-1])
-    assert [(each.name, each.turns) for each in harness.sessions(user)] == [("b", 1), ("一/a", 2)]
+    assert [(item.name, item.turns) for item in harness.sessions(user)] == [("b", 1), ("一/a", 2)]
     for _ in range(2):
         harness.delete_session(user, "一/a")
     assert b"wallaby" not in stored_sessions(mesh) and len(list(harness.sessions(user))) == 1
@@ -52,9 +58,9 @@ def test_a_listing_reads_each_session_twice_at_most_however_many_pages_it_has(ha
         harness.load_session(user, pb.Session(name=name, format_version=1))
     summary, read = Sessions._summary, Counter()
     monkeypatch.setattr(Sessions, "_summary", lambda self, space: read.update([space]) or summary(self, space))
-    assert [each.name for each in harness.sessions(user)] == names and max(read.values()) == 2
+    assert [item.name for item in harness.sessions(user)] == names and max(read.values()) == 2
     harness.delete_session(user, names.pop(3))
-    assert [each.name for each in harness.sessions(user)] == names
+    assert [item.name for item in harness.sessions(user)] == names
 
 
 def test_under_the_budget_nothing_is_archived(harness, user, say):
@@ -74,8 +80,8 @@ def test_past_the_budget_old_turns_are_archived_and_can_be_recalled(harness, use
     model.script = in_turn(says(answer), says("The Ebro."))
     say(asked, memory="off")
     reports = [turn.compaction for turn in fill(say) if turn.HasField("compaction")]
-    assert reports and all(each.tokens_after <= 100 < each.tokens_before for each in reports)
-    assert sum(each.archived_turns for each in reports) == next(harness.sessions(user)).archived_turns
+    assert reports and all(item.tokens_after <= 100 < item.tokens_before for item in reports)
+    assert sum(item.archived_turns for item in reports) == next(harness.sessions(user)).archived_turns
     prompt = prompt_of(model.requests[-1])
     assert answer not in prompt and "number 6" in prompt and RULE.text in model.requests[-1]["messages"][0]["content"]
     assert say(again).recalled_turns == 1 and answer in prompt_of(model.requests[-1])
@@ -130,4 +136,27 @@ def test_a_fact_whose_storing_went_unanswered_still_leaves_when_it_is_forgotten(
         assert say("My door code is 90417.").memory_error
     say("Name a fish.")
     mesh.client.memory.forget(user, "door code")
-    assert [turn.text for turn in harness.session(user, "s").turns] == ["Name a colour."]
+    assert texts(harness, user) == ["Name a colour.", "[forgotten].", "Name a fish."]
+
+
+def test_a_rule_set_through_another_replica_outlives_a_turn_under_way(mesh, harness, user, say, model):
+    other = Hosted(**{**mesh.settings, "http_listen": "127.0.0.1:0"})
+    other.start("harness")
+    try:
+        say("Name a colour.")
+        model.script = lambda _: other.client.harness.update_session(user, "s", constraints=[RULE]) or says("Cod.")
+        say("Name a fish.")
+        assert list(other.client.harness.session(user, "s").rules.constraints) == [RULE]
+        assert texts(other.client.harness, user) == ["Name a colour.", "Name a fish."]
+    finally:
+        other.close()
+
+
+def test_a_turn_reads_only_what_has_changed(harness, user, say, monkeypatch):
+    turns = [pb.Turn(text=f"River {number}?", answer="The Ebro.", stop=pb.TURN_STOP_ANSWERED) for number in range(2000)]
+    archive = [{"turns": turns[start : start + 4]} for start in range(0, len(turns), 4)]
+    harness.load_session(user, pb.Session(name="s", format_version=1, archive=archive))
+    read = []
+    real = StoredSession.take_in
+    monkeypatch.setattr(StoredSession, "take_in", lambda *entry: read.append(entry[0].user) or real(*entry))
+    assert say("Which was river 7?").recalled_turns and read.count(user) == 3

@@ -1,1 +1,1 @@
-"""Chat. `turn.py` reads from top to bottom."""
+"""Chat. Start with `turn.py`, which takes one request from top to bottom: recall, prompt, act, record."""

@@ -9,24 +9,24 @@ from nightmesh.v1.inference_pb2 import Message
 
 @dataclass
 class Past:
-    system: Message
-    rules: pb.SessionRules = field(default_factory=pb.SessionRules)
+    """All of it is without what has been forgotten."""
+
+    message: str  # the user's message, with whatever their client put around it
     exchanges: list[list[Message]] = field(default_factory=list)  # each starts with the user's words
-    sources: list[str] = field(default_factory=list)  # where a quantity may have come from
-    recalled: list[pb.Turn] = field(default_factory=list)
+    under_way: list[Message] = field(default_factory=list)  # calls and results that have already followed it
+    recalled: list[pb.Turn] = field(default_factory=list)  # from a session's archive
+    rules: pb.SessionRules = field(default_factory=pb.SessionRules)
+    client_instructions: list[str] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)  # what an answer may draw on
+    last_paths: list[str] = field(default_factory=list)  # the files that the turn before was about
 
 
 class History(Protocol):
-    # The calls and results that have already followed the user's words. With any, the words have been observed.
-    under_way: list[Message]
+    async def is_new(self, text: str) -> bool:
+        """Whether the user is saying this now. What a client merely sends again is not observed."""
 
-    async def catch_up(self, turn: pb.Turn) -> None:
-        """Drop what has been forgotten."""
+    async def past(self, turn: pb.Turn) -> Past:
+        """If memory cannot say what has been forgotten, every fact is left out and `turn.memory_error` is set."""
 
-    async def past(self, turn: pb.Turn) -> Past: ...
-
-    async def append(self, turn: pb.Turn) -> None: ...
-
-
-def sources_in(turn: pb.Turn) -> list[str]:
-    return [turn.text, *(item.text for item in turn.probe.evidence), *(use.result.text for use in turn.tool_uses)]
+    async def record(self, turn: pb.Turn) -> None:
+        """A turn that failed is recorded too, with no `stop`: memory may have taken in its words."""

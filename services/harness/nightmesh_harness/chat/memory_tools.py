@@ -8,8 +8,10 @@ from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1 import memory_pb2
 from nightmesh.v1.inference_pb2 import ToolCall, ToolSpec
 from nightmesh.v1.tools_pb2 import CallToolResponse
+from nightmesh_harness.chat.history import Past
 from nightmesh_harness.chat.prompts import quoted
-from nightmesh_harness.chat.recall import may_write, origin_of
+from nightmesh_harness.chat.recall import origin_of
+from nightmesh_harness.chat.typed_words import typed_words
 from nightmesh_harness.peers import Peers
 
 LISTED = 20
@@ -27,25 +29,29 @@ ACTIONS = ["correct", "forget"]
 
 
 def spec_of(name: str) -> ToolSpec:
-    properties = {
-        each: {"type": "string"} | ({"enum": ACTIONS} if each == "action" else {}) for each in PARAMETERS[name]
-    }
-    required = [each for each in properties if each == "action"]
+    properties: dict[str, object] = {parameter: {"type": "string"} for parameter in PARAMETERS[name]}
+    required = []
+    if "action" in properties:
+        properties["action"] = {"type": "string", "enum": ACTIONS}
+        required.append("action")
     schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
     return ToolSpec(name=name, description=DESCRIPTIONS[name], parameters_json=json.dumps(schema))
 
 
 class MemoryTools:
-    def __init__(self, peers: Peers, request: pb.ChatRequest, turn: pb.Turn, users_words: list[str]) -> None:
-        self._memory, self._request, self._turn, self._users_words = peers.memory, request, turn, users_words
+    def __init__(self, peers: Peers, request: pb.ChatRequest, turn: pb.Turn, past: Past) -> None:
+        self._memory = peers.memory
+        self._request = request
+        self._turn = turn
+        self._exchanges = past.exchanges
         self._user = request.user
+        # A second write, in the model's words, could only undo what the router got right.
+        self._is_done = bool(turn.observed.written or turn.observed.repeated or turn.observed.hidden)
 
     async def call(self, call: ToolCall) -> CallToolResponse:
         """Inference has already held the arguments to the tool's schema."""
-        if self._request.memory == pb.MEMORY_MODE_OFF:
-            return CallToolResponse(text="Memory is turned off, so nothing can be looked up or kept.", failed=True)
-        if call.name != "memory_read" and not may_write(self._request):
-            return CallToolResponse(text="Memory is read-only, so nothing was changed.", failed=True)
+        if call.name != "memory_read" and self._is_done:
+            return CallToolResponse(text="That is done already. Now answer in plain text.")
         try:
             act = getattr(self, call.name.removeprefix("memory"))
             return CallToolResponse(text=await act(**json.loads(call.arguments_json)))
@@ -60,8 +66,8 @@ class MemoryTools:
         else:
             search = memory_pb2.SearchRequest(user=self._user, query=self._turn.text, limit=LISTED)
             evidence = (await self._memory.Search(search)).evidence
-        self._turn.read_record_ids.extend(each.record_id for each in evidence)
-        return quoted(each.text for each in evidence) or "Memory holds nothing on that. Say that you don't know."
+        self._turn.read_record_ids.extend(item.record_id for item in evidence)
+        return quoted(item.text for item in evidence) or "Memory holds nothing on that."
 
     async def _write(self, text: str = "", attribute: str = "", value: str = "", entity: str = "") -> str:
         require(text or (attribute and value), "There is nothing to keep.", "Give `text`, or `attribute` and `value`.")
@@ -95,4 +101,5 @@ class MemoryTools:
         return "It is forgotten." if effects.hidden else "Memory holds nothing on that."
 
     def _is_said(self, words: str) -> bool:
-        return any(mentions(said, words) for said in self._users_words)
+        earlier = (typed_words(exchange[0].content) for exchange in self._exchanges)
+        return mentions(self._turn.text, words) or any(mentions(said, words) for said in earlier)

@@ -1,27 +1,45 @@
 """A turn's dealings with memory. If memory is down, the turn goes on and says so."""
 
+import asyncio
+
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.core.wire import MAX_NAME_CHARACTERS
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1 import memory_pb2
-from nightmesh_harness.chat.forgetting import MEMORY_SECONDS
-from nightmesh_harness.chat.history import History
+from nightmesh_harness.chat.forgetting import MEMORY_SECONDS, records_said, records_shown
 from nightmesh_harness.peers import Peers
 
+MAX_HELD_FACTS = 64
 
-async def consult_memory(peers: Peers, request: pb.ChatRequest, history: History, turn: pb.Turn) -> None:
+
+async def consult_memory(peers: Peers, request: pb.ChatRequest, turn: pb.Turn, *, is_new: bool) -> None:
     """Fills in the turn's `probe` and `observed`. The question is judged before its own facts are stored."""
     try:
         if request.memory != pb.MEMORY_MODE_OFF:
             probe = memory_pb2.ProbeRequest(user=request.user, query=request.text)
             turn.probe.CopyFrom(await peers.memory.Probe(probe, timeout=MEMORY_SECONDS))
-        if may_write(request) and not history.under_way:
+        if may_write(request) and is_new:
             await _observe(peers, request, turn)
-        await history.catch_up(turn)
     except MeshError as error:
         if not error.passes:
             raise
         turn.memory_error = error.message
+
+
+async def held_facts(peers: Peers, user: str, turn: pb.Turn) -> list[pb.HeldFact]:
+    """The words of the records that a turn said, was shown or hid. Memory will not have them once they are erased."""
+
+    async def fetch(record_id: str) -> pb.HeldFact | None:
+        request = memory_pb2.GetRecordRequest(user=user, target=memory_pb2.Target(id=record_id))
+        try:
+            record = (await peers.memory.GetRecord(request, timeout=MEMORY_SECONDS)).record
+        except MeshError:
+            # The request to forget may quote it. For any other record, the turn has words that can stand in.
+            return pb.HeldFact(record_id=record_id, text=turn.text) if record_id in turn.observed.hidden else None
+        return pb.HeldFact(record_id=record_id, text=record.text, value=record.fact.value)
+
+    record_ids = list(dict.fromkeys([*turn.observed.hidden, *records_said(turn), *records_shown(turn)]))
+    return [fact for fact in await asyncio.gather(*map(fetch, record_ids[:MAX_HELD_FACTS])) if fact]
 
 
 def may_write(request: pb.ChatRequest) -> bool:
@@ -41,6 +59,7 @@ async def _observe(peers: Peers, request: pb.ChatRequest, turn: pb.Turn) -> None
     except MeshError as error:
         if error.reason not in (Reason.MEMORY_DISABLED, Reason.MEMORY_READ_ONLY):
             raise
-    outdated = {*turn.observed.superseded, *turn.observed.hidden}
-    for item in [item for item in turn.probe.evidence if item.record_id in outdated]:
-        turn.probe.evidence.remove(item)
+    outdated = {*turn.observed.superseded, *turn.observed.linked, *turn.observed.hidden}
+    for items in (turn.probe.evidence, turn.probe.instructions):
+        for item in [item for item in items if item.record_id in outdated]:
+            items.remove(item)

@@ -1,165 +1,218 @@
-"""A session in the store: its rules, its archive and its recent turns."""
+"""One request's use of a session. Every change is a commit against the revision that was read."""
 
+import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from nightmesh.storage.store import FORMAT_VERSION, Receipt, Store, opaque, put
+from nightmesh.core.errors import MeshError, Reason
+from nightmesh.storage.store import Receipt, opaque
 from nightmesh.v1 import harness_pb2 as pb
-from nightmesh.v1.inference_pb2 import Message
-from nightmesh.v1.memory_pb2 import Effects
-from nightmesh_harness.chat import compaction, prompts
-from nightmesh_harness.chat.forgetting import Forgotten, forgotten_since, records_in
-from nightmesh_harness.chat.history import Past, sources_in
+from nightmesh_harness.chat import compaction
+from nightmesh_harness.chat.archive import chunk_of, sound
+from nightmesh_harness.chat.forgetting import Feed, facts_in, read_feed, redacted
+from nightmesh_harness.chat.history import Past
+from nightmesh_harness.chat.redaction import Redactor
+from nightmesh_harness.chat.stored_session import (
+    CHUNK,
+    HEAD,
+    TURN,
+    USER,
+    Part,
+    StoredSession,
+    turns_in,
+    without_records,
+)
+from nightmesh_harness.chat.stored_space import Values
 from nightmesh_harness.peers import Peers
-
-SPACE_PREFIX = "session/"
-# The head is the session less its turns. A chunk or a turn is keyed by the time at which it began.
-HEAD, USER, CHUNK, TURN = "head", "user", "archive/", "turn/"
-Values = dict[str, bytes | None]
-
-
-def space_of(user: str, name: str) -> str:
-    return f"{SPACE_PREFIX}{opaque(user)}/{opaque(name)}"
 
 
 class Session:
-    def __init__(self, store: Store, peers: Peers, space: str, request_id: str) -> None:
-        self._store, self._peers, self._space = store, peers, space
-        self._receipt_id = request_id and opaque(request_id)
-        self._chunks: dict[str, pb.Session.Chunk] = {}
-        self._turns: dict[str, pb.Turn] = {}
-        self.user, self.head, self.exists = "", pb.Session(), False
-        self.under_way: list[Message] = []
+    def __init__(self, stored: StoredSession, peers: Peers, user: str, name: str, request_id: str = "") -> None:
+        self.stored = stored
+        self._peers = peers
+        self._user = user
+        self._name = name
+        self._receipt_id = opaque(request_id) if request_id else ""
+        # How much of memory's feed this request has applied.
+        self._memory_revision = self._head().memory_revision
+        self._facts_in_prompt: list[pb.HeldFact] = []
 
-    async def load(self) -> None:
-        entries = sorted((await self._store.changes(self._space)).entries, key=lambda entry: entry.key)
-        values = {entry.key: entry.value for entry in entries if entry.value is not None}
-        self.exists, self.user = HEAD in values, values.get(USER, b"").decode()
-        self.head = pb.Session.FromString(values.get(HEAD, b""))
-        self._chunks = {key: pb.Session.Chunk.FromString(values[key]) for key in values if key.startswith(CHUNK)}
-        self._turns = {key: pb.Turn.FromString(values[key]) for key in values if key.startswith(TURN)}
-
-    def whole(self) -> pb.Session:
-        whole = pb.Session(archive=self._chunks.values(), turns=self._turns.values(), format_version=FORMAT_VERSION)
-        whole.MergeFrom(self.head)
-        return whole
-
-    async def is_repeat(self) -> bool:
-        return bool(self._receipt_id and await self._store.receipt(self._space, self._receipt_id))
+    async def receipt(self) -> bytes | None:
+        """What this request left, if it has been made before."""
+        return await self.stored.store.receipt(self.stored.space, self._receipt_id) if self._receipt_id else None
 
     async def finished_turn(self) -> pb.Turn | None:
-        if not self._receipt_id or not (key := await self._store.receipt(self._space, self._receipt_id)):
+        if not (key := await self.receipt()):
             return None
-        return self._turns.get(key.decode()) or pb.Turn(
-            answer="That turn is no longer kept.", stop=pb.TURN_STOP_ANSWERED
-        )
+        gone = pb.Turn(answer="That turn is no longer kept.", stop=pb.TURN_STOP_ANSWERED)
+        turn = pb.Turn()
+        turn.CopyFrom(self.stored.recent_turns().get(key.decode(), gone))
+        turn.ClearField("facts")
+        return turn
 
-    async def catch_up(self, turn: pb.Turn | None = None) -> None:
-        # Nothing earlier can be in a new session, and an old one is often level with memory already.
-        if turn and turn.probe.revision and (not self.exists or _is_level(turn, self.head.memory_revision)):
-            is_level = _is_level(turn, turn.probe.revision)
-            self.head.memory_revision = max(turn.probe.revision, turn.observed.revision * is_level)
-            return
-        forgotten = await forgotten_since(self._peers, self.user, self.head.memory_revision)
-        if forgotten.user_erased_at and self.exists:
-            await self._erase(None)
-        elif changes := self._claim_unanswered(forgotten) | (dropped := self._drop(forgotten)):
-            self.head.memory_revision = forgotten.revision
-            await self._commit(changes)
-            if dropped:
-                await self._store.scrub()
-        self.head.memory_revision = forgotten.revision
+    async def is_new(self, text: str) -> bool:
+        return True
 
     async def past(self, turn: pb.Turn) -> Past:
-        rules = self.head.rules
-        budget = rules.history_tokens or await compaction.live_budget(self._store)
-        if done := await compaction.plan(self._peers, list(self._turns.values()), budget):
-            turn.compaction.CopyFrom(done)
-            await self._archive(done.archived_turns)
-        shown = compaction.sound(self._turns.values())
+        knows_what_is_forgotten = await self._catch_up_for(turn)
+        rules = self._head().rules
+        await self._compact(turn, rules.history_tokens or await compaction.live_budget(self.stored.store))
+        recent = sound(self.stored.recent_turns().values())
         # Memory knows which value is current, and the archive does not.
-        recalled = [] if turn.probe.evidence else compaction.recall(self._chunks.values(), turn.text)
-        sources = [text for each in (*shown, *recalled) for text in sources_in(each)]
-        return Past(prompts.instructions(rules, ()), rules, compaction.exchanges(shown), sources, recalled)
+        recalled = [] if turn.probe.evidence else self.stored.archive.recall(turn.text)
+        self._facts_in_prompt = facts_in([*recent, *recalled])
+        if not knows_what_is_forgotten:
+            facts = facts_in(turns_in(self.stored.parts().values()))
+            redactor = await asyncio.to_thread(Redactor, facts)
+            record_ids = {fact.record_id for fact in facts}
+            recent = [redacted(earlier, redactor, record_ids) for earlier in recent]
+            recalled = [redacted(earlier, redactor, record_ids) for earlier in recalled]
+        return Past(
+            message=turn.text,
+            exchanges=compaction.exchanges(recent),
+            recalled=recalled,
+            rules=rules,
+            sources=[text for earlier in (*recent, *recalled) for text in _sources_in(earlier)],
+            last_paths=list(recent[-1].source_paths) if recent else [],
+        )
 
-    async def append(self, turn: pb.Turn) -> None:
-        if turn.observed.hidden:  # a request to forget often quotes what it is about
-            hidden = Effects(hidden=turn.observed.hidden)
-            turn = pb.Turn(session=turn.session, text="Forget that.", answer="Done.", stop=turn.stop, observed=hidden)
+    async def record(self, turn: pb.Turn) -> None:
+        if not turn.stop:
+            return
         key = f"{TURN}{time.time_ns():020}"
-        await self._commit({key: turn.SerializeToString()}, key)
+
+        async def append() -> Values:
+            values: Values = {key: turn.SerializeToString()}
+            if turn.observed.hidden:  # a request to forget often quotes what it is about
+                parts = {**self.stored.parts(), key: turn}
+                values |= await asyncio.to_thread(without_records, parts, set(turn.observed.hidden))
+            return values | self._head_values(self._memory_revision)
+
+        await self.stored.change(append, self._receipt(key))
+        # Something may have been forgotten while the model was answering.
+        try:
+            await self.catch_up()
+        except MeshError as error:
+            if not error.passes:
+                raise
+
+    async def catch_up(self) -> None:
+        """Take out what memory has forgotten."""
+        feed = await read_feed(self._peers, self._user, self._memory_revision)
+
+        async def forget() -> Values:
+            claimed = _claim_unanswered(self.stored.recent_turns(), feed, self._memory_revision)
+            values: Values = {key: turn.SerializeToString() for key, turn in claimed.items()}
+            if feed.forgotten:
+                parts = {**self.stored.parts(), **claimed}
+                values |= await asyncio.to_thread(without_records, parts, feed.forgotten, self._facts_in_prompt)
+            return values and values | self._head_values(feed.revision)
+
+        if feed.user_erased and self.stored.head is not None:
+            await self._erase(None)
+        elif await self.stored.change(forget) and feed.forgotten:
+            await self.stored.store.scrub()
+        self._memory_revision = feed.revision
 
     async def set_rules(self, rules: pb.SessionRules) -> None:
-        if not self.exists:
+        if self.stored.head is None:
             await self.catch_up()
-        self.head.rules.CopyFrom(rules)
-        await self._commit({}, HEAD)
+
+        async def replace_rules() -> Values:
+            is_new = self.stored.head is None
+            return self._head_values(self._memory_revision if is_new else self._head().memory_revision, rules)
+
+        await self.stored.change(replace_rules, self._receipt(HEAD))
 
     async def fill(self, saved: pb.Session) -> None:
-        forgotten = await forgotten_since(self._peers, self.user, 0)
-        self.head.rules.CopyFrom(saved.rules)
-        self.head.memory_revision = forgotten.revision
-        self._chunks = {f"{CHUNK}{n:020}": compaction.chunk_of(each.turns) for n, each in enumerate(saved.archive)}
-        self._turns = {f"{TURN}{n:020}": each for n, each in enumerate(saved.turns, len(self._chunks))}
-        self._drop(forgotten)
-        kept: dict[str, pb.Session.Chunk | pb.Turn] = {**self._chunks, **self._turns}
-        await self._commit({key: each.SerializeToString() for key, each in kept.items()}, HEAD)
+        feed = await read_feed(self._peers, self._user, 0)
+        parts: dict[str, Part] = {}
+        for chunk in saved.archive:
+            parts[f"{CHUNK}{len(parts):020}"] = chunk_of(chunk.turns)
+        for turn in saved.turns:
+            parts[f"{TURN}{len(parts):020}"] = turn
+        values: Values = {key: part.SerializeToString() for key, part in parts.items()}
+        values |= await asyncio.to_thread(without_records, parts, feed.forgotten)
+
+        async def create() -> Values:
+            if self.stored.head is not None:
+                hint = "Give it another name, or call DeleteSession first."
+                raise MeshError(Reason.SESSION_EXISTS, f"There is already a session {self._name!r}.", hint)
+            return values | self._head_values(feed.revision, saved.rules)
+
+        await self.stored.change(create, self._receipt(HEAD))
 
     async def delete(self) -> None:
         await self._erase(self._receipt(HEAD))
 
-    def _claim_unanswered(self, forgotten: Forgotten) -> Values:
-        """Memory may have stored a turn's words and failed to say so. The turn then holds all that changed next."""
-        changes: Values = {}
-        for key, turn in self._turns.items():
-            if turn.memory_error and turn.HasField("probe") and turn.probe.revision >= self.head.memory_revision:
-                later = [each for each, revision in forgotten.changed.items() if revision > turn.probe.revision]
-                turn.read_record_ids.extend(later)
-                changes |= {key: turn.SerializeToString()} if later else {}
-        return changes
+    async def _catch_up_for(self, turn: pb.Turn) -> bool:
+        # Nothing earlier can be in a new session, and an old one is often level with memory already.
+        if turn.probe.revision and (self.stored.head is None or _is_level(turn, self._memory_revision)):
+            own_change = turn.observed.revision if _is_level(turn, turn.probe.revision) else 0
+            self._memory_revision = max(turn.probe.revision, own_change)
+            return True
+        try:
+            await self.catch_up()
+        except MeshError as error:
+            if not error.passes:
+                raise
+            turn.memory_error = error.message
+            return False
+        return True
 
-    def _drop(self, forgotten: Forgotten) -> Values:
-        """The first turn that held one of the records goes, and all after it: any of them may echo it."""
-        changes: Values = {}
-        for key, chunk in list(self._chunks.items()):
-            held = [bool(forgotten.records.keys() & records_in(turn)) for turn in chunk.turns]
-            if not changes and not any(held):
-                continue
-            if not changes and not held[0]:
-                self._chunks[key] = compaction.chunk_of(chunk.turns[: held.index(True)])
-                changes[key] = self._chunks[key].SerializeToString()
-            else:
-                changes[key] = None
-                del self._chunks[key]
-        for key, turn in list(self._turns.items()):
-            if changes or forgotten.records.keys() & records_in(turn):
-                changes[key] = None
-                del self._turns[key]
-        return changes
+    async def _compact(self, turn: pb.Turn, budget: int) -> None:
+        planned = self.stored.recent_turns()
+        plan = await compaction.plan(self._peers, list(planned.values()), budget)
+        if not plan:
+            return
+        turn.compaction.CopyFrom(plan)
 
-    async def _archive(self, count: int) -> None:
-        keys, changes = list(self._turns)[:count], Values()
-        for start in range(0, count, compaction.CHUNK_TURNS):
-            together = keys[start : start + compaction.CHUNK_TURNS]
-            key = CHUNK + together[0].removeprefix(TURN)
-            self._chunks[key] = compaction.chunk_of([self._turns.pop(each) for each in together])
-            changes |= {key: self._chunks[key].SerializeToString(), **dict.fromkeys(together)}
-        await self._commit(changes)
+        async def archive() -> Values:
+            turns = self.stored.recent_turns()
+            keys = [key for key in list(planned)[: plan.archived_turns] if key in turns]
+            values: Values = dict.fromkeys(keys)
+            for start in range(0, len(keys), compaction.CHUNK_TURNS):
+                together = keys[start : start + compaction.CHUNK_TURNS]
+                chunk = chunk_of([turns[key] for key in together])
+                values[CHUNK + together[0].removeprefix(TURN)] = chunk.SerializeToString()
+            return values
+
+        await self.stored.change(archive)
 
     async def _erase(self, receipt: Receipt | None) -> None:
-        await put(self._store, self._space, dict.fromkeys(self._keys()), receipt)
-        self._chunks, self._turns, self.head, self.exists = {}, {}, pb.Session(name=self.head.name), False
-        await self._store.scrub()
+        async def erase() -> Values:
+            return dict.fromkeys([HEAD, USER, *self.stored.parts()])
 
-    def _keys(self) -> Iterable[str]:
-        return (HEAD, USER, *self._chunks, *self._turns)
+        await self.stored.change(erase, receipt)
+        await self.stored.store.scrub()
 
-    async def _commit(self, values: Values, result: str = "") -> None:
-        head = {HEAD: self.head.SerializeToString(), USER: self.user.encode()}
-        await put(self._store, self._space, {**values, **head}, self._receipt(result))
+    def _head(self) -> pb.Session:
+        return self.stored.head or pb.Session()
+
+    def _head_values(self, memory_revision: int, rules: pb.SessionRules | None = None) -> Values:
+        if rules is None and self._head().HasField("rules"):
+            rules = self._head().rules
+        head = pb.Session(name=self._name, rules=rules, memory_revision=memory_revision)
+        return {HEAD: head.SerializeToString(), USER: self._user.encode()}
 
     def _receipt(self, result: str) -> Receipt | None:
-        return Receipt(self._receipt_id, result.encode()) if self._receipt_id and result else None
+        return Receipt(self._receipt_id, result.encode()) if self._receipt_id else None
+
+
+def _sources_in(turn: pb.Turn) -> Sequence[str]:
+    evidence = [item.text for item in turn.probe.evidence]
+    return [turn.text, turn.answer, *evidence, *(use.result.text for use in turn.tool_uses)]
+
+
+def _claim_unanswered(turns: dict[str, pb.Turn], feed: Feed, applied_revision: int) -> dict[str, pb.Turn]:
+    """Memory may have stored a turn's words and failed to say so. The turn then holds all that changed next."""
+    claimed = {}
+    for key, turn in turns.items():
+        is_open = turn.memory_error and turn.HasField("probe") and turn.probe.revision >= applied_revision
+        if is_open and (later := feed.changed_after(turn.probe.revision)):
+            claimed[key] = pb.Turn(read_record_ids=later)
+            claimed[key].MergeFrom(turn)
+    return claimed
 
 
 def _is_level(turn: pb.Turn, revision: int) -> bool:

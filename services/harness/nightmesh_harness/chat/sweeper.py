@@ -7,16 +7,19 @@ import structlog
 
 from nightmesh.core.errors import MeshError
 from nightmesh.storage.store import Store
-from nightmesh_harness.chat.forgetting import forgotten_since
-from nightmesh_harness.chat.session import SPACE_PREFIX
+from nightmesh_harness.chat.forgetting import read_feed
 from nightmesh_harness.chat.sessions import Sessions
+from nightmesh_harness.chat.stored_session import SPACE_PREFIX
 from nightmesh_harness.peers import Peers
 
 
 class SessionSweeper:
     def __init__(self, store: Store, peers: Peers, sessions: Sessions) -> None:
-        self._store, self._peers, self._sessions = store, peers, sessions
-        self._cursors: dict[str, tuple[str, int]] = {}  # by the part of a space that stands for the user
+        self._store = store
+        self._peers = peers
+        self._sessions = sessions
+        # A user's name and how far their feed has been read, by the part of a space that stands for them.
+        self._cursors: dict[str, tuple[str, int]] = {}
         self._swept: set[str] = set()
 
     async def serve(self, interval_seconds: float) -> None:
@@ -34,15 +37,12 @@ class SessionSweeper:
     async def _sweep(self, owner: str, spaces: list[str]) -> None:
         user, revision = self._cursors.get(owner, ("", 0))
         if user:
-            forgotten = await forgotten_since(self._peers, user, revision)
-            revision = forgotten.revision
-            if not forgotten.records and not forgotten.user_erased_at:
+            feed = await read_feed(self._peers, user, revision)
+            revision = feed.revision
+            if not feed.forgotten and not feed.user_erased:
                 # A new session's first turn may have been under way when the feed was last read.
                 spaces = [space for space in spaces if space not in self._swept]
         for space in spaces:
-            async with self._sessions.open_space(space) as session:
-                if session.exists:
-                    user = session.user
-                    await session.catch_up()
+            user = await self._sessions.sweep(space) or user
             self._swept.add(space)
         self._cursors[owner] = user, revision

@@ -1,1 +1,1 @@
-"""OpenAI's chat API, for clients that speak nothing else."""
+"""OpenAI's Chat Completions and Responses APIs, for clients that speak nothing else."""

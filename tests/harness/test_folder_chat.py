@@ -1,0 +1,56 @@
+"""A chat about a folder."""
+
+import pytest
+
+from nightmesh.testing.scripted_model import calls, in_turn, prompt_of, says
+from nightmesh.v1 import harness_pb2 as pb
+
+
+@pytest.fixture
+def ask(chat, tmp_path):
+    (tmp_path / "bees.md").write_text("The hives are inspected by Wendeline, every 9 days.\n")
+    (tmp_path / "seeds.txt").write_text("kale\nleek\n")
+    return lambda text, **options: chat(text, workspace=tmp_path, session="s", **options)
+
+
+def test_the_passage_comes_before_the_first_reply_and_the_answer_names_its_file(ask, model):
+    model.script = in_turn(says("Wendeline inspects the hives."), says("Every 9 days."))
+    turn = ask("Who inspects the hives?")
+    assert "Wendeline" in prompt_of(model.requests[0]) and "kale" not in prompt_of(model.requests[0])
+    assert (turn.source_paths, turn.unverified) == (["bees.md"], False)
+    assert ask("How often?").source_paths == ["bees.md"]
+    first, second = model.requests
+    assert (first["tools"], first["messages"][0]) == (second["tools"], second["messages"][0])
+
+
+def test_a_name_from_nowhere_is_asked_for_again_and_then_flagged(ask, model):
+    model.script = in_turn(says("The hives are inspected by Margaret."))
+    turn = ask("Who inspects the hives?")
+    assert (turn.unverified, turn.unsupported, len(model.requests)) == (True, ["Margaret"], 3)
+
+
+def test_nothing_is_read_against_a_rule(mesh, user, ask, model):
+    rule = pb.Constraint(id="C1", text="Read nothing.", deny_tools=["read_file", "ports"])
+    mesh.client.harness.update_session(user, "s", constraints=[rule])
+    model.script = in_turn(calls(("measure", {"what": "ports"}), ("measure", {"what": "dir_size"})), says("No."))
+    turn = ask("What does bees.md say?")
+    assert "Wendeline" not in prompt_of(model.requests[-1])
+    assert [(use.result.refused, "2 files" in use.result.text) for use in turn.tool_uses] == [
+        (True, False),
+        (False, True),
+    ]
+
+
+def test_a_change_that_is_only_claimed_is_asked_for_then_shown_and_can_be_undone(mesh, user, ask, model, tmp_path):
+    claim = says("I've added chard to seeds.txt.")
+    model.script = in_turn(claim, calls(("add_line", {"path": "seeds.txt", "text": "chard"})), claim)
+    turn = ask("Could you put chard with the seeds?", write=True)
+    assert turn.tool_uses[0].result.changes[0].diff.endswith("+chard") and not turn.unverified
+    assert (tmp_path / "seeds.txt").read_text() == "kale\nleek\nchard\n"
+    assert mesh.client.harness.undo_turn(user, "s").restored_paths == ["seeds.txt"]
+    assert (tmp_path / "seeds.txt").read_text() == "kale\nleek\n"
+
+
+def test_a_change_that_is_claimed_in_a_read_only_folder_is_flagged(ask, model):
+    model.script = in_turn(says("Chard has been added to the list."))
+    assert ask("Could you put chard with the seeds?").unverified and "read-only" in prompt_of(model.requests[-1])
