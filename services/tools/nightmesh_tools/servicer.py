@@ -45,6 +45,7 @@ class ToolsServicer(ToolsServiceServicer):
         async def open_it() -> pb.OpenWorkspaceResponse:
             async with self._workspaces.opening(request) as workspace:
                 response = pb.OpenWorkspaceResponse(workspace=workspace.record, sandbox=self._runner.tier.kind)
+                response.sandbox_limits.extend(self._runner.limits(workspace))
                 if workspace.managed:
                     response.MergeFrom(await to_completion(managed.open_copy, workspace))
                 return response
