@@ -46,7 +46,7 @@ class InferenceSettings(ServerSettings):
     @classmethod
     def _check_engine(cls, engine: str) -> str:
         if engine not in ENGINES:
-            raise ValueError(f"it must be one of {', '.join(ENGINES)}")
+            raise ValueError(f"it must be one of {', '.join(map(repr, ENGINES))}")
         return engine
 
     @model_validator(mode="after")
