@@ -107,6 +107,8 @@ def test_a_second_night_keeps_what_the_user_changed(tmp_path, run_init):
         ({"package.json": '{"scripts": {"test": "jest"}, "packageManager": "pnpm@9.1.0+sha"}'},
          "CI=true pnpm test", "pnpm@9.1.0\n"),
         ({"package.json": '{"scripts": {"test": "echo no test specified"}}', "a.test.js": ""}, "node --test", ""),
+        ({"package.json": '{"scripts": {"test": "tape", "posttest": "npm audit"}}'},
+         "npm run --if-present pretest && CI=true npm test --ignore-scripts", ""),
         ({"go.mod": "module a\n"}, "go test ./...", "go mod download"),
         ({"backend/go.mod": "module a\n"}, "(cd backend && go test ./...)", "cd backend\ngo mod download"),
         ({"Cargo.toml": "[workspace]\n"}, "cargo test --workspace", "cargo fetch"),

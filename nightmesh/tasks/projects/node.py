@@ -14,7 +14,8 @@ INSTALL_TOOL = 'npm install --global --prefix "$SETUP_DIR" --no-audit --no-fund'
 
 def recipe(project: Project) -> Recipe:
     package = project.document("package.json")
-    script = str((package.get("scripts") or {}).get("test", ""))
+    scripts = package.get("scripts") or {}
+    script = str(scripts.get("test", ""))
     has_tests = bool(script) and "no test specified" not in script
     has_plain_tests = any(re.search(r"\.test\.[cm]?js$|^test/.*\.[cm]?js$", file) for file in project.files)
     if not (has_tests or (package and has_plain_tests) or project.checks_run("node|npm|npx|pnpm|yarn")):
@@ -28,7 +29,10 @@ def recipe(project: Project) -> Recipe:
     manager, found.setup = _installing(project, str(package.get("packageManager", "")))
     if manager == "npm" and not any(package.get(key) for key in DEPENDENCY_KEYS):
         found.setup = []
-    if has_tests:
+    if has_tests and manager == "npm" and "posttest" in scripts:
+        # What follows the tests, such as an audit or an upload of coverage, usually needs the network.
+        found.test = "npm run --if-present pretest && CI=true npm test --ignore-scripts"
+    elif has_tests:
         found.test = f"CI=true {manager} test"  # without CI, many runners wait for changes
     elif package and has_plain_tests:
         found.test = "node --test"
