@@ -26,6 +26,7 @@ REQUIREMENTS_FILES = (
     "{}/requirements.txt",
 )
 VENV = '"$SETUP_DIR/venv"'
+PYTEST_PROGRAM = r'#!/bin/sh\nexec python3 -m pytest "$@"\n'
 
 
 def recipe(project: Project) -> Recipe:
@@ -116,8 +117,8 @@ def _with_pip(project: Project, python: Interpreter, *, needs_pytest: bool) -> l
         adding = shlex.quote(f"import site; site.addsitedir({json.dumps(python.packages)})")
         lines.append(f'echo {adding} > "$SETUP_DIR/venv/lib/python{python.version}/site-packages/zz_yours.pth"')
     if has_pytest:  # the user's own `pytest` program would not see the new environment
-        script = '"$SETUP_DIR/venv/bin/pytest"'
-        lines.append(f"echo 'exec python3 -m pytest \"$@\"' > {script} && chmod +x {script}")
+        program = '"$SETUP_DIR/venv/bin/pytest"'
+        lines += [f"printf {shlex.quote(PYTEST_PROGRAM)} > {program}", f"chmod +x {program}"]
     return [*lines, f'"$SETUP_DIR/venv/bin/python" -m pip install {shlex.join(arguments)}']
 
 

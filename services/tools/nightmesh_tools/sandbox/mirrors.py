@@ -50,6 +50,12 @@ class Mirrors:
         paths = [Path(unquote(urlsplit(word).path) if word.startswith("file://") else word) for word in words]
         return sorted({path for path in paths if path.is_absolute() and os.path.exists(path)})  # noqa: PTH110
 
+    def crate_folders(self) -> list[Path]:
+        """Cargo builds straight from a local source, so checks must see it too."""
+        sources = tomllib.loads(self.cargo_config).get("source", {}).values()
+        paths = [Path(source[key]) for source in sources for key in ("directory", "local-registry") if key in source]
+        return [path for path in paths if path.is_absolute()]
+
     def write_files(self, home: Path) -> None:
         if self.npmrc:
             (home / ".npmrc").write_text("".join(f"{name}={value}\n" for name, value in self.npmrc.items()))

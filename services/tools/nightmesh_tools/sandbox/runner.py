@@ -80,6 +80,8 @@ class Runner:
                 access.read_only.append(setup.path)
                 access.program_folders[:0] = setup.program_folders()
                 access.variables |= setup.variables_for_commands(network=access.network)
+                if setup.has_cargo_config:
+                    self._show(access, (await asyncio.to_thread(read_mirrors)).crate_folders())
                 if setup.has_go_builds:
                     await to_completion(setup.lend_go_builds, scratch)
             return await self._run(command, access, scratch, seconds or DEFAULT_SECONDS)
@@ -139,7 +141,10 @@ class Runner:
     def _add_mirrors(self, access: _Access, mirrors: Mirrors, scratch: Path) -> None:
         access.variables |= mirrors.variables
         mirrors.write_files(scratch)
-        for path in mirrors.local_paths():
+        self._show(access, [*mirrors.local_paths(), *mirrors.crate_folders()])
+
+    def _show(self, access: _Access, paths: list[Path]) -> None:
+        for path in paths:
             is_shown = any(path.resolve().is_relative_to(folder) for folder in SYSTEM_PATHS)
             if not is_shown and not self._settings.home.is_relative_to(path.resolve()):
                 access.read_only.append(path)

@@ -42,6 +42,10 @@ class SetupFolder:
         return variables
 
     @property
+    def has_cargo_config(self) -> bool:
+        return (self.path / "cargo/config.toml").exists()
+
+    @property
     def has_go_builds(self) -> bool:
         return self._go_builds.is_dir() and not self._go_builds.is_symlink()
 
