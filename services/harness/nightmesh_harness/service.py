@@ -30,5 +30,6 @@ async def lifespan(host: Host[HarnessSettings]) -> AsyncIterator[None]:
             serving_openai(host, chats),
             in_background(scheduler.serve()),
             in_background(SessionSweeper(store, peers, sessions).serve(settings.sweep_seconds)),
+            in_background(chats.marks.serve(settings.sweep_seconds)),
         ):
             yield

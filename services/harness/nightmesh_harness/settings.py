@@ -11,7 +11,7 @@ class HarnessSettings(ServerSettings, StoreSettings):
     memory_address: str = ""
     tools_address: Addresses = Field(default_factory=list)
     http_listen: str = Field(default="127.0.0.1:0", pattern=r":\d+$")
-    default_user: str = "default"
+    default_user: str = ""
     passage_tokens: int = Field(default=800, ge=100)
     tool_budget: int = Field(default=6, ge=1)
     repeat_limit: int = Field(default=2, ge=1)
