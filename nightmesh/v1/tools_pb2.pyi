@@ -1317,7 +1317,7 @@ class Snippet(_message.Message):
     """The definition's name, if it is one."""
     text: _builtins.str
     stub_head: _builtins.str
-    """For a function that has yet to be written: its text up to where the body belongs."""
+    """For a function that has yet to be written: its signature, up to where the body begins."""
     is_whole_file: _builtins.bool
     is_new: _builtins.bool
     """The file does not exist yet."""

@@ -15,7 +15,7 @@ SHOWN_DONE = 10
 SHOWN_COMMITS = 5
 SHOWN_FILES = 30
 SHOWN_NOTES = 5
-OUTPUT_CHARACTERS = 1200
+OUTPUT_CHARACTERS = 800
 AGENT_NOTES_CHARACTERS = 3000
 
 TOOLS_ROLE = (
@@ -114,7 +114,7 @@ def code_request(assignment: Assignment) -> str:
         _agent_notes(assignment),
         _material(assignment),
         f"Task: {assignment.item.description.strip()}",
-        "Write each function that you add or change in full, and nothing else: no tests and no examples.",
+        "Write only the functions that you add or change, with no comments, tests or examples.",
     )
 
 

@@ -7,7 +7,7 @@ from pathspec import GitIgnoreSpec
 from nightmesh.core.errors import MeshError, Reason, did_you_mean
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.inference_pb2 import ROLE_SYSTEM, GenerateRequest, ToolCall, ToolSpec
-from nightmesh_harness.agent.rules import forbidding, pinned  # noqa: F401
+from nightmesh_harness.agent.rules import forbidding
 
 WRITING_TOOLS = ("write_file", "edit_file", "write_definitions")
 DEFAULT_TOOLS = (*WRITING_TOOLS, "read_file", "list_files", "search_files", "add_note", "run_shell")

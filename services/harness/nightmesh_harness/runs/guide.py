@@ -13,7 +13,7 @@ from nightmesh_harness.runs.state import MAX_FAILURES
 # By how many attempts have failed. A first try takes the likeliest tokens; later ones stray further.
 TEMPERATURES = (0.0, 0.7, 0.9)
 REPAIR_TEMPERATURE = 0.7
-THOUGHT_TOKENS = 120
+THOUGHT_TOKENS = 100
 CODE_TOKENS = 600
 END_OF_BLOCK = "\n```"
 # What follows these is a demonstration, which takes time to write and would be left out anyway.
@@ -25,6 +25,14 @@ def can_guide(assignment: Assignment, failures: int) -> bool:
     targets = assignment.found.targets
     is_unwritten = any(target.stub_head or target.is_new for target in targets)
     return bool(targets) and (is_unwritten or failures < MAX_FAILURES - 1)
+
+
+def _stand_in_docstring(target: Snippet) -> str:
+    """Given only a signature, the model would first copy out the docstring, which the file keeps anyway."""
+    if target.language != "python" or not target.stub_head:
+        return ""
+    indentation = target.stub_head.removesuffix(target.stub_head.lstrip())
+    return f'{indentation}    """As documented above."""\n'
 
 
 class Guide:
@@ -64,12 +72,14 @@ class Guide:
             text = f"{thought.message.content.strip()}\n\n"
 
         for target in self._next:
-            start = f"{text}{target.path}\n```{target.language}\n{target.stub_head}"
+            docstring = _stand_in_docstring(target)
+            start = f"{text}{target.path}\n```{target.language}\n{target.stub_head}{docstring}"
             stop = [END_OF_BLOCK] if target is self._test else [END_OF_BLOCK, *END_OF_CODE]
             code = await self._continue(start, stop, CODE_TOKENS + len(target.text) // 3, temperature)
             if code is None or code.finish_reason == FINISH_REASON_LENGTH:
                 return code
-            text = f"{code.message.content.rstrip().removesuffix('```').rstrip()}{END_OF_BLOCK}\n\n"
+            written = code.message.content.removeprefix(start).rstrip().removesuffix("```").rstrip()
+            text = f"{start.removesuffix(docstring)}{written}{END_OF_BLOCK}\n\n"
         if self._test:  # when a new test fails, either it or the code may be wrong
             self._next = [self._test] if self._next is self._code or not is_repair else self._code
         return Completion(message=assistant(text.rstrip()))

@@ -2,7 +2,7 @@
 
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.v1 import harness_pb2 as pb
-from nightmesh.v1.inference_pb2 import Completion, GenerateRequest, Message, ToolChoice, ToolSpec
+from nightmesh.v1.inference_pb2 import Completion, GenerateRequest, Message, Sampling, ToolChoice, ToolSpec
 from nightmesh_harness.agent.messages import system, user
 from nightmesh_harness.runs import briefing, constraints
 from nightmesh_harness.runs.briefing import Assignment, Detail
@@ -55,7 +55,7 @@ class Window:
 
     async def _ask(self, assignment: Assignment, *, has_begun: bool) -> Completion | None:
         tools = self._tools if assignment.needs_new_test else constraints.narrowed(self._tools, assignment.item)
-        request = GenerateRequest(messages=self.messages, tools=tools)
+        request = GenerateRequest(messages=self.messages, tools=tools, sampling=Sampling(model_defaults=True))
         # With no file for plain code to go in, an attempt that starts without a call can change nothing.
         if not has_begun and not assignment.found.targets:
             request.tool_choice.mode = ToolChoice.MODE_REQUIRED

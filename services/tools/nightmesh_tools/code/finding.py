@@ -23,13 +23,13 @@ from nightmesh_tools.workspaces.workspace import Workspace
 MAX_SEARCHED_FILES = 20_000
 MAX_PARSED_FILES = 30
 MAX_TARGETS = 3
-MAX_TESTS = 5
+MAX_TESTS = 4
 # In characters. A small model reads slowly, and loses its way in a long prompt.
 WHOLE_FILE = 1500
 LONGEST_TARGET = 8000
 IMPORTS = 1000
 HELPERS = 1200
-TESTS = 1500
+TESTS = 1000
 LINES_AROUND = 8
 
 
@@ -135,7 +135,8 @@ def _target_snippet(found: Found) -> pb.Snippet:
     snippet = _snippet(found)
     definition = found.definition
     if definition.is_stub and definition.body:
-        opening = definition.docstring or definition.body.prev_sibling or definition.body
+        opening = next((child for child in definition.node.children if child.type == ":"), None)
+        opening = opening or definition.body.prev_sibling or definition.body
         end = definition.body.start_byte + 1 if text_of(definition.body).startswith("{") else opening.end_byte
         snippet.stub_head = found.outline.text_between(definition.whole, end) + "\n"
     return snippet
