@@ -128,11 +128,11 @@ def test_every_tool_in_the_catalogue_answers(workspace):
         assert result.text and not result.failed, tool.name
 
 
-def test_writes_keep_line_endings_marks_modes_and_stray_bytes(workspace):
-    (path := workspace.root / "run.bat").write_bytes(b"\xef\xbb\xbfone\r\ntwo\r\n\xff\r\n")
+def test_writes_keep_line_endings_marks_and_modes(workspace):
+    (path := workspace.root / "run.bat").write_bytes(b"\xef\xbb\xbfone\r\ntwo\r\nend\r\n")
     path.chmod(0o751)
     workspace.EditFile(path="run.bat", old_text="one\ntwo", new_text="1\n2")
-    assert path.read_bytes() == b"\xef\xbb\xbf1\r\n2\r\n\xff\r\n"
+    assert path.read_bytes() == b"\xef\xbb\xbf1\r\n2\r\nend\r\n"
     workspace.WriteFile(path="run.bat", content="a\nb\n")
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"\xef\xbb\xbfa\r\nb\r\n", 0o751)
     assert os.listdir(workspace.root) == ["run.bat"]  # noqa: PTH208
@@ -179,3 +179,42 @@ def test_a_workspace_opens_only_under_the_roots_and_away_from_the_mesh(service, 
         service.tools.open(tmp_path / "missing")
     with fails_with("WORKSPACE_NOT_FOUND", "OpenWorkspace"):
         service.tools.call("../..", "read_file", path="x")
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "big5", "utf-16"])
+def test_a_file_that_is_not_utf8_is_refused_with_the_cause_and_kept(workspace, encoding):
+    (path := workspace.root / "old.txt").write_bytes(before := "width = 4\n# 大小\n".encode(encoding))
+    for reply in (
+        workspace.call("read_file", path="old.txt"),
+        workspace.call("write_file", path="old.txt", content="width = 5\n"),
+        workspace.call("edit_file", path="old.txt", old_text="4", new_text="五"),
+    ):
+        assert reply.failed and ("UTF-16" if encoding == "utf-16" else "not UTF-8: line 2") in reply.text
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        ("a\nb\nc\nd\r\n", "b", "x\nb", "a\nx\nb\nc\nd\r\n"),
+        ("a\r\nb\nc\nd\n", "a", "a\nx", "a\r\nx\nb\nc\nd\n"),
+        ("a\nb\nc\nd\r\ne\r\n", "d\ne", "d\nx\nE", "a\nb\nc\nd\r\nx\r\nE\r\n"),
+        ("a\nb\r\nc\n", "a\nb\nc", "A\nB\nC", "A\nB\r\nC\n"),
+        ("a\r\nb", "b", "b\nc", "a\r\nb\r\nc"),
+        ("a\nb\n", "a", "x\r\na", "x\na\nb\n"),
+        ("a\r\r\nb\fc\r\r\n", "a", "x\na", "x\r\r\na\r\r\nb\fc\r\r\n"),
+    ],
+)
+def test_a_line_keeps_its_ending_and_a_new_one_ends_like_its_neighbours(workspace, before, old, new, after):
+    (path := workspace.root / "f").write_bytes(before.encode())
+    workspace.EditFile(path="f", old_text=old, new_text=new)
+    assert path.read_bytes() == after.encode()
+    path.write_bytes(before.encode())
+    workspace.WriteFile(path="f", content=before.replace("\r", "").replace(old, new))
+    assert path.read_bytes() == after.encode()
+
+
+def test_a_line_that_was_shown_cut_short_is_not_written_back(workspace):
+    (path := workspace.root / "f").write_text(before := "x" * 7000 + "\n")
+    assert workspace.call("write_file", path="f", content=workspace.ReadFile(path="f").text).failed
+    assert path.read_text() == before

@@ -60,7 +60,8 @@ def peek_files(root: Path, request: pb.PeekFilesRequest) -> pb.PeekFilesResponse
 
 def search_files(root: Path, request: pb.SearchFilesRequest) -> pb.SearchFilesResponse:
     require(request.text and "\n" not in request.text, "`text` must be one line.", "Give a word or phrase to find.")
-    response, wanted = pb.SearchFilesResponse(), request.text.casefold()
+    response = pb.SearchFilesResponse()
+    wanted = request.text.casefold()
 
     def counted() -> Iterator[tuple[str, int, str]]:
         for path in _files(root, request.path, request.pattern):
@@ -77,14 +78,15 @@ def search_files(root: Path, request: pb.SearchFilesRequest) -> pb.SearchFilesRe
 
 def _matching(root: Path, folder: str, pattern: str, *, recursive: bool) -> Iterator[tuple[str, os.DirEntry[str]]]:
     require(len(pattern) <= 256, "`pattern` is over 256 characters.", "Give a glob such as *.log.")
-    start, by_path = locate(root, folder), "/" in pattern
+    start = locate(root, folder)
+    by_path = "/" in pattern
     # fnmatch's `*` crosses folders, so `**/` only has to be allowed to match nothing.
     glob = pattern.removeprefix("./").replace("/**/", "/*")
     globs = [glob, glob.removeprefix("**/")]
     with explained(root, start):
         for path, entry in walk(root, start, recursive=recursive or by_path):
             names = (path, path.removeprefix(f"{start}/")) if by_path else (entry.name,)
-            if not pattern or any(fnmatchcase(name, each) for name in names for each in globs):
+            if not pattern or any(fnmatchcase(name, glob) for name in names for glob in globs):
                 yield path, entry
 
 
@@ -92,7 +94,7 @@ def _files(root: Path, path: str, pattern: str) -> Iterator[str]:
     if os.path.isfile(root / (place := locate(root, path))):  # noqa: PTH113  Path.is_file raises on a long name
         return iter([str(place)])
     found = _matching(root, path, pattern, recursive=True)
-    return (each for each, entry in found if entry.is_file(follow_symlinks=False))
+    return (file for file, entry in found if entry.is_file(follow_symlinks=False))
 
 
 def _size(root: Path, path: str) -> int:

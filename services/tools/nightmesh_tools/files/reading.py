@@ -1,5 +1,6 @@
 """Reading parts of a text file, in bounded memory whatever its size."""
 
+import codecs
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,13 +15,16 @@ from nightmesh_tools.files.boundary import explained, locate, open_file
 
 WINDOW = 6000
 MAX_LINE_BYTES = 2**20
+CUT_MARK = "[... the rest of this line is dropped]"
 
 
 def read_file(root: Path, request: pb.ReadFileRequest) -> pb.ReadFileResponse:
-    start, end = request.start_line or 1, request.end_line or None
+    start = request.start_line or 1
+    end = request.end_line or None
     require(end is None or end >= start, "`end_line` is before `start_line`.", "Swap them.")
     lines: list[str] = []
     with open_text(root, request.path) as file:
+        require_utf8(file, request.path)
         room = WINDOW
         for line in islice(lines_of(file), start - 1, end):
             if lines and len(line) > room:
@@ -45,10 +49,30 @@ def tail_log(root: Path, request: pb.TailLogRequest) -> pb.TailLogResponse:
 def open_text(root: Path, path: str) -> Iterator[BinaryIO]:
     place = locate(root, path)
     with explained(root, place), open_file(root, place) as file:
-        if is_binary(file):
-            message = f"{path} is a binary file of {os.fstat(file.fileno()).st_size:,} bytes."
-            raise MeshError(Reason.FILE_UNUSABLE, message, "It cannot be shown as text.")
+        require_not_binary(file, path)
         yield file
+
+
+def require_not_binary(file: BinaryIO, path: str) -> None:
+    if is_binary(file):
+        message = f"{path} is a binary file of {os.fstat(file.fileno()).st_size:,} bytes, or is in UTF-16."
+        raise MeshError(Reason.FILE_UNUSABLE, message, "It cannot be shown or changed as text.")
+
+
+def require_utf8(file: BinaryIO, path: str) -> None:
+    """Text shown in the wrong encoding would be written back destroyed. The file is left at its start."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    line = 1
+    try:
+        for chunk in iter(partial(file.read, 2**20), b""):
+            line += decoder.decode(chunk).count("\n")
+        decoder.decode(b"", final=True)
+    except UnicodeDecodeError as error:
+        line += error.object.count(b"\n", 0, error.start)
+        message = f"{path} is not UTF-8: line {line:,} has the byte 0x{error.object[error.start]:02X}."
+        hint = "It is left as it is. Use run_shell for it, with iconv if you know its encoding."
+        raise MeshError(Reason.FILE_UNUSABLE, message, hint) from None
+    file.seek(0)
 
 
 def is_binary(file: BinaryIO) -> bool:
@@ -65,12 +89,13 @@ def lines_of(file: BinaryIO) -> Iterator[str]:
 
 
 def shortened(line: str, most: int) -> str:
-    return line if len(line) <= most else f"{line[:most]} [... the rest of this line is dropped]"
+    return line if len(line) <= most else f"{line[:most]} {CUT_MARK}"
 
 
 def _count_lines(file: BinaryIO) -> int:
     file.seek(0)
-    breaks, chunk = 0, b"\n"
+    breaks = 0
+    chunk = b"\n"
     for chunk in iter(partial(file.read, 2**20), b""):
         breaks += chunk.count(b"\n")
     return breaks + (not chunk.endswith(b"\n"))

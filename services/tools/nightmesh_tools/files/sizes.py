@@ -13,7 +13,9 @@ BLOCK_BYTES = 512
 
 
 def dir_size(root: Path, request: pb.DirSizeRequest) -> pb.DirSizeResponse:
-    path, response, linked = locate(root, request.path), pb.DirSizeResponse(), set()
+    path = locate(root, request.path)
+    response = pb.DirSizeResponse()
+    linked = set()
     with explained(root, path):
         for status in _statuses(root, path):
             is_file = stat.S_ISREG(status.st_mode)
