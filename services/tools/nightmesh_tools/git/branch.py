@@ -1,32 +1,49 @@
 """A run's branch: its commits in the service's copy, and their publication to the source."""
 
 import re
+from collections.abc import Callable, Iterator, Mapping
+from itertools import count
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from nightmesh.core.errors import MeshError, Reason, require
 from nightmesh.core.names import branch_of
-from nightmesh.server.paging import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE
+from nightmesh.server.paging import page_size_of
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh_tools.excerpt import printable
-from nightmesh_tools.git.git import Git
+from nightmesh_tools.git.git import EMAIL, OBJECT_ID
+from nightmesh_tools.git.merges import is_merged
+from nightmesh_tools.git.source import Source
+from nightmesh_tools.git.submodules import Submodules
+from nightmesh_tools.workspaces.removal import remove_tree
 from nightmesh_tools.workspaces.workspace import Workspace
 
+HEADS = "refs/heads/"
 PUBLISHED = "refs/nightmesh/published"
 SOURCE_HEAD = "refs/nightmesh/source-head"
 SOURCE_BRANCH = "refs/nightmesh/source-branch"
-OBJECT_ID = re.compile(r"[0-9a-f]{40}")
-# Files are committed byte for byte, whatever a .gitattributes in the tree asks for.
-ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
+# The source's commit at which the service made the branch.
+START = "refs/nightmesh/start"
+
+RUN_TRAILER = "Nightmesh-Run"
+OWNER_TRAILER = "Nightmesh-Owner"
+LOG_FORMAT = "--format=%H%n%ct%n%s%n%(trailers:only,unfold)"
+PUSH = ("push", "--quiet", "--no-verify", "--no-thin", "--no-follow-tags", "--no-signed", "--no-recurse-submodules")
+# Whole sequences where they can be told, even if cut short, and then any other control character.
+ESCAPE_CODES = re.compile(
+    r"(\x1b\[|\x9b)[0-?]*[ -/]*[@-~]?"
+    r"|(\x1b[]PX^_]|\x9d)[^\x07\x1b\x9c]*"
+    r"|\x1b[ -/]*[0-~]?"
+    r"|[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+)
 
 
 class Branch:
     def __init__(self, workspace: Workspace) -> None:
-        require(workspace.managed, "This call needs git.", "Open a `managed` workspace.")
-        self._git = Git(workspace.git_dir, workspace.root)
-        self._source = workspace.record.managed.source
-        self._name = branch_of(workspace.record.managed.name)
-        self._ref = f"refs/heads/{self._name}"
+        self._workspace = workspace
+        self._git = workspace.git
+        self._managed = workspace.record.managed
+        self._source = Source(self._managed.source, self._git)
 
     @property
     def head(self) -> str:
@@ -36,84 +53,170 @@ class Branch:
     def is_published(self) -> bool:
         return self._git.resolve("HEAD") in (self._git.resolve(PUBLISHED), self._git.resolve(SOURCE_HEAD))
 
-    def open(self) -> pb.OpenWorkspaceResponse:
-        """Every step can be done again, so a crash anywhere in it is mended by the next call."""
-        self._initialise()
+    def open(self, before_moving: Callable[[], None]) -> pb.OpenWorkspaceResponse:
+        """Every step can be done again, so a crash anywhere in it is mended by the next call.
+
+        `before_moving` is called if the head is about to go to another commit.
+        """
+        self._git.tree.mkdir(exist_ok=True)
+        self._remove_stale_locks()
+        is_new = not self._git.resolve("HEAD")
         try:
-            self._follow_source()
+            refs = self._source.refs("HEAD", f"{HEADS}nightmesh*")
+            if "HEAD" not in refs:
+                raise MeshError(Reason.GIT_FAILED, "Its HEAD names no commit.", "")
+            if is_new:  # an earlier try may have been for a repository with another hash
+                remove_tree(self._git.directory)
+            self._source.prepare_copy(refs["HEAD"])
+            self._source.fetch(f"+HEAD:{SOURCE_HEAD}")
         except MeshError as error:
-            if not self._git.resolve("HEAD"):
+            # A copy that exists can be worked in while its source is out of reach.
+            if is_new:
                 hint = "The workspace must be the top folder of a git repository with a commit, or its URL."
-                raise MeshError(Reason.GIT_FAILED, f"{self._source}: {error.message}", hint) from None
-        try:
-            base = self._git("merge-base", "HEAD", SOURCE_HEAD)
-        except MeshError:
-            message = f"{self._name} shares no history with the HEAD of {self._source}."
-            raise MeshError(
-                Reason.GIT_FAILED, message, "Check out the branch it came from, or rename the run."
-            ) from None
-        return pb.OpenWorkspaceResponse(head=self.head, base=base, publish_error=self._publish())
+                raise MeshError(Reason.GIT_FAILED, f"{self._source.location}: {error.message}", hint) from None
+        else:
+            self._follow_source(refs, before_moving)
+        head = self.head
+        name = self._ref.removeprefix(HEADS)
+        if not (base := self._git.attempt("merge-base", head, SOURCE_HEAD)):
+            message = f"{name} shares no history with the HEAD of {self._source.location}."
+            raise MeshError(Reason.GIT_FAILED, message, "Check out the branch it came from, or rename the run.")
+        error = "" if head == self._git.resolve(PUBLISHED) else self._publish(head)
+        return pb.OpenWorkspaceResponse(head=head, base=base, branch=name, publish_error=error)
 
     def commit(self, request: pb.CommitRequest) -> pb.CommitResponse:
         if (head := self.head) != request.expected_head:
             raise MeshError(Reason.HEAD_MOVED, f"The head is {head}.", "Call ListCommits to see what has landed.")
         require(all(re.fullmatch(r"[A-Za-z][\w-]*", key) for key in request.trailers), "A trailer is misnamed.", "")
-        require(subject := _one_line(request.subject), "`subject` is empty.", "Say what the commit does.")
-        trailers = "".join(f"{key}: {_one_line(value)}\n" for key, value in sorted(request.trailers.items()))
-        commit = self._git("commit-tree", request.snapshot, "-p", head, given=f"{subject}\n\n{trailers}")
-        self._git("update-ref", self._ref, commit, head)
-        return pb.CommitResponse(commit=commit, publish_error=self._publish())
+        subject = _one_line(request.subject)
+        require(subject, "`subject` is empty.", "Say what the commit does.")
+        trailers = dict(request.trailers)
+        if self._managed.owner:
+            trailers[OWNER_TRAILER] = self._managed.owner
+        footer = "".join(f"{key}: {_one_line(value)}\n" for key, value in sorted(trailers.items()))
+        commit = self._git("commit-tree", request.snapshot, "-p", head, given=f"{subject}\n\n{footer}")
+        self._git("update-ref", "HEAD", commit, head)
+        return pb.CommitResponse(commit=commit, publish_error=self._publish(commit))
 
     def list_commits(self, request: pb.ListCommitsRequest) -> pb.ListCommitsResponse:
         for given in filter(None, (request.after, request.page_token)):
-            require(OBJECT_ID.fullmatch(given), f"{given!r} is not a commit's id.", "Give all 40 digits.")
-        size = min(request.page_size or DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
+            require(OBJECT_ID.fullmatch(given), f"{given!r} is not a commit's id.", "Give all of its digits.")
+        size = page_size_of(request)
         span = [request.page_token or "HEAD", *([f"^{request.after}"] if request.after else [])]
-        layout = "--format=%H%n%ct%n%s%n%(trailers:only,unfold)"
-        entries = self._git.paths("log", "--first-parent", "--ignore-missing", f"-{size + 1}", layout, *span, "--")
-        commits = [_read_commit(printable(entry)) for entry in entries]
-        return pb.ListCommitsResponse(
-            commits=commits[:size], next_page_token=commits[size].id if commits[size:] else ""
-        )
+        commits = self._log("--first-parent", "--ignore-missing", f"-{size + 1}", *span)
+        next_page = commits[size].id if len(commits) > size else ""
+        return pb.ListCommitsResponse(commits=commits[:size], next_page_token=next_page)
 
-    def _initialise(self) -> None:
-        directory = self._git.directory
-        self._git.tree.mkdir(exist_ok=True)
-        for stale in (*directory.parent.glob("*.lock"), *directory.glob("*.lock"), *directory.glob("refs/**/*.lock")):
-            stale.unlink()
-        self._git("init", "--quiet", "--template=")
-        self._git("symbolic-ref", "HEAD", self._ref)
-        (directory / "info").mkdir(exist_ok=True)
-        (directory / "info/attributes").write_text(ATTRIBUTES)
+    @property
+    def _ref(self) -> str:
+        return self._git.head_ref
 
-    def _follow_source(self) -> None:
-        listed = self._git("ls-remote", "--", self._source, self._ref, remote=True).split()
-        wanted = [f"+HEAD:{SOURCE_HEAD}", *([f"+{self._ref}:{SOURCE_BRANCH}"] if self._ref in listed else [])]
-        options = ["--quiet", "--no-tags", "--update-shallow", "--no-recurse-submodules", "--no-write-fetch-head"]
-        self._git("fetch", *options, "--", self._source, *wanted, remote=True)
-        theirs = self._git.resolve(SOURCE_BRANCH) if self._ref in listed else None
-        if theirs == self._git.resolve(PUBLISHED) and self._git.resolve("HEAD"):
-            return
-        # The branch is new here, or its owner has moved it. Either way, theirs is the truth.
-        self._git("update-ref", self._ref, theirs or SOURCE_HEAD)
-        self._git("update-ref", *([PUBLISHED, theirs] if theirs else ["-d", PUBLISHED]))
+    def _log(self, *arguments: str) -> list[pb.Commit]:
+        return [_read_commit(printable(entry)) for entry in self._git.paths("log", LOG_FORMAT, *arguments, "--")]
 
-    def _publish(self) -> str:
-        if (head := self.head) == self._git.resolve(PUBLISHED):
-            return ""
+    def _remove_stale_locks(self) -> None:
+        """A killed git leaves them, and only this service, one call at a time, runs git here."""
+        for pattern in ("*.lock", "*/*.lock", "git/refs/**/*.lock", "git/modules/*/*.lock"):
+            for lock in self._workspace.state.glob(pattern):
+                if lock.parent != self._git.tree:
+                    lock.unlink()
+
+    def _follow_source(self, refs: Mapping[str, str], before_moving: Callable[[], None]) -> None:
+        git = self._git
+        ours = git.resolve("HEAD")
+        source_head = git("rev-parse", SOURCE_HEAD)
+        ref, theirs = self._choose_branch(refs)
+        published = git.resolve(PUBLISHED) if ref == self._ref else None
+        head = theirs or source_head  # if the branch is new here, or its owner has moved or deleted it
+        if ours and (theirs == published or (not theirs and ours != published)):
+            head = ours
+        is_unused = head == git.resolve(START) and not self._latest_commit_of_a_run(head)
+        if is_unused or is_merged(git, head, source_head):
+            head = source_head
+
+        if head != ours:
+            before_moving()
+        if not self._workspace.is_checked_out or not Submodules(git).are_known:
+            self._source.fetch_files(head)
+            # The operator's credentials must not bring a user the repositories that a submodule names.
+            Submodules(git).fetch(self._source.location, head, source_head, from_network=not self._managed.owner)
+        if head == source_head and (is_unused or not theirs):
+            git("update-ref", START, head)
+        if ref != self._ref and ours:
+            git("update-ref", "-d", self._ref)
+        git("update-ref", ref, head)
+        git("symbolic-ref", "HEAD", ref)
+        git("update-ref", *([PUBLISHED, theirs] if theirs else ["-d", PUBLISHED]))
+
+    def _choose_branch(self, refs: Mapping[str, str]) -> tuple[str, str | None]:
+        """The branch to publish, and its commit in the source if it is there already."""
+        if self._ref in refs and self._git.resolve(PUBLISHED):
+            return self._ref, self._fetch_branch(self._ref)
+        claimed = self._workspace.branches_of_namesakes()
+        for is_usual, ref in self._candidates():
+            # Refs are files, so no branch can be inside another.
+            if ref in claimed or any(ref.startswith(f"{name}/") or name.startswith(f"{ref}/") for name in refs):
+                continue
+            if ref not in refs:
+                return ref, None
+            tip = self._fetch_branch(ref)
+            if tip == self._git.resolve("HEAD") or self._is_ours(tip, is_usual=is_usual):
+                return ref, tip
+        raise AssertionError("the candidates never end")
+
+    def _candidates(self) -> Iterator[tuple[bool, str]]:
+        name = self._managed.name
+        yield True, HEADS + branch_of(name)
+        yield False, f"{HEADS}nightmesh-{name}"
+        for number in count(2):
+            yield False, f"{HEADS}nightmesh-{name}-{number}"
+
+    def _is_ours(self, tip: str, *, is_usual: bool) -> bool:
+        """Under the usual name, anything but another owner's work. Under another, only this run's."""
+        latest = self._latest_commit_of_a_run(tip) if is_usual else self._log("-1", tip)[0]
+        if latest is None:
+            return True
+        same_owner = latest.trailers.get(OWNER_TRAILER, "") == _one_line(self._managed.owner)
+        return same_owner and (is_usual or latest.trailers.get(RUN_TRAILER) == self._managed.name)
+
+    def _latest_commit_of_a_run(self, tip: str) -> pb.Commit | None:
+        unmerged = self._log("-1", "--fixed-strings", f"--committer=<{EMAIL}>", tip, f"^{SOURCE_HEAD}")
+        return unmerged[0] if unmerged else None
+
+    def _fetch_branch(self, ref: str) -> str:
+        self._source.fetch(f"+{ref}:{SOURCE_BRANCH}")
+        return self._git("rev-parse", SOURCE_BRANCH)
+
+    def _publish(self, head: str) -> str:
         try:
-            options = ["--quiet", "--no-verify", "--no-follow-tags", "--no-signed", "--no-recurse-submodules"]
-            self._git("push", *options, "--", self._source, f"{head}:{self._ref}", remote=True)
+            self._push(head)
         except MeshError as error:
             if "checked out" in error.message:
-                return f"{self._name} is checked out in {self._source}, so it cannot advance. Switch to another branch."
+                name = self._ref.removeprefix(HEADS)
+                place = self._source.location
+                return f"{name} is checked out in {place}, so it cannot advance. Switch to another branch."
             return error.message
         self._git("update-ref", PUBLISHED, head)
         return ""
 
+    def _push(self, head: str) -> None:
+        if self._source.is_partial and head == self._git.resolve(SOURCE_HEAD):
+            # Git 2.39 hangs when a partial clone is pushed a commit that it got from its own remote.
+            self._source.set_branch(self._ref, head, expected=self._git.resolve(PUBLISHED))
+            return
+        target = ("--", self._source.location, f"{head}:{self._ref}")
+        try:
+            self._git(*PUSH, *target, remote=True)
+        except MeshError:
+            published = self._git.resolve(PUBLISHED)
+            if not published or self._git.attempt("merge-base", published, head) == published:
+                raise
+            # The head has started again, as after a squash. Only the very commit that was examined is replaced.
+            self._git(*PUSH, f"--force-with-lease={self._ref}:{published}", *target, remote=True)
+
 
 def _one_line(text: str) -> str:
-    return " ".join(text.replace("\0", "").split())
+    return " ".join(ESCAPE_CODES.sub("", text).split())
 
 
 def _read_commit(entry: str) -> pb.Commit:

@@ -15,7 +15,8 @@ from nightmesh_tools.workspaces.workspace import Workspace
 
 
 def open_copy(workspace: Workspace) -> pb.OpenWorkspaceResponse:
-    response, worktree = Branch(workspace).open(), Worktree(workspace)
+    worktree = Worktree(workspace)
+    response = Branch(workspace).open(before_moving=worktree.discard)
     if not workspace.is_checked_out:
         worktree.restore()
     return response

@@ -11,20 +11,21 @@ from pathspec import GitIgnoreSpec
 from nightmesh.core.errors import MeshError, Reason, require
 from nightmesh.core.files import save_atomically
 from nightmesh.core.names import RUN_NAME, is_git_url
+from nightmesh.core.wire import MAX_NAME_CHARACTERS
 from nightmesh.server.locks import Locks
 from nightmesh.storage.store import fenced, opaque
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh_tools.settings import ToolsSettings
 from nightmesh_tools.workspaces.room import blaming_a_full_disk
-from nightmesh_tools.workspaces.workspace import Workspace
+from nightmesh_tools.workspaces.workspace import RECORD, Workspace
 
-RECORD = "workspace.binpb"
 MANAGED_PREFIX = "run-"
 
 
 class Workspaces:
     def __init__(self, settings: ToolsSettings) -> None:
-        self._roots, self._home = settings.workspace_roots, settings.home
+        self._roots = settings.workspace_roots
+        self._home = settings.home
         self._folder = settings.home / "workspaces"
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._locks = Locks()
@@ -38,7 +39,7 @@ class Workspaces:
 
     def find(self, workspace_id: str) -> Workspace | None:
         state = self._folder / workspace_id
-        if re.fullmatch(r"\w[\w.-]{0,80}", workspace_id) and (state / RECORD).exists():
+        if re.fullmatch(r"\w[\w.@-]{0,80}", workspace_id) and (state / RECORD).exists():
             return Workspace(pb.Workspace.FromString((state / RECORD).read_bytes()), state)
         return None
 
@@ -57,7 +58,8 @@ class Workspaces:
     @asynccontextmanager
     async def opening(self, request: pb.OpenWorkspaceRequest) -> AsyncIterator[Workspace]:
         record = self._record_for(request)
-        async with self._locks[record.id]:
+        # Owners of one name take turns, or two of them could choose the same branch.
+        async with self._locks[record.id], self._locks[f"opening {record.managed.name or record.id}"]:
             workspace = Workspace(record, self._folder / record.id)
             if earlier := self.find(record.id):
                 if request.fencing_token < earlier.record.fencing_token:
@@ -85,12 +87,9 @@ class Workspaces:
             except ValueError as error:
                 raise MeshError(Reason.BAD_REQUEST, f"`{field}`: {error}.", "Use .gitignore's syntax.") from None
         if request.HasField("managed"):
-            name, source = request.managed.name, request.managed.source
-            require(re.fullmatch(RUN_NAME, name), f"{name!r} cannot name a branch.", "Use letters, digits, - and _.")
-            if source.startswith("file://"):
-                source = unquote(urlsplit(source).path)
-            record.id, record.managed.name = MANAGED_PREFIX + name, name
-            record.managed.source = source if is_git_url(source) else str(self._allowed_folder(source))
+            record.managed.CopyFrom(self._checked(request.managed))
+            scope = f"@{opaque(request.managed.owner)[:16]}" if request.managed.owner else ""
+            record.id = MANAGED_PREFIX + request.managed.name + scope
         elif request.HasField("empty"):
             record = pb.Workspace(id="empty", empty=request.empty)
         else:
@@ -98,6 +97,15 @@ class Workspaces:
             record.in_place.writable = request.in_place.writable
             record.id = opaque(record.in_place.path, str(request.in_place.writable), str(request.policy.network))
         return record
+
+    def _checked(self, managed: pb.ManagedWorkspace) -> pb.ManagedWorkspace:
+        name = managed.name
+        require(re.fullmatch(RUN_NAME, name), f"{name!r} cannot name a branch.", "Use letters, digits, - and _.")
+        require(len(managed.owner) <= MAX_NAME_CHARACTERS, "`owner` is too long.", "Give a user's name.")
+        source = unquote(urlsplit(managed.source).path) if managed.source.startswith("file://") else managed.source
+        if not is_git_url(source):
+            source = str(self._allowed_folder(source))
+        return pb.ManagedWorkspace(name=name, source=source, owner=managed.owner)
 
     def _in_place_folder(self, path: str) -> Path:
         folder = self._allowed_folder(path)
