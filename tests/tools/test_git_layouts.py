@@ -15,6 +15,8 @@ from nightmesh_tools.workspaces.registry import Workspaces
 from tests.support.git_server import serving_git
 from tests.support.helpers import fails_with
 
+pytestmark = pytest.mark.slow
+
 LINES = "".join(f"{number}\n" for number in range(20))
 LOCAL_SUBMODULES = ("-c", "protocol.file.allow=always", "submodule", "--quiet")
 
@@ -126,6 +128,11 @@ async def test_work_is_published_on_top_of_the_users_head(source, open_copy, lay
     for home in ("home", "after a prune"):
         reopened = (await open_copy(source, home=home)).opened
         assert (reopened.head, reopened.branch) == (made.commit, copy.opened.branch)
+    if layout != "bare":
+        git(source, "merge", "-q", "--squash", copy.opened.branch)
+        head = user_commits(source, {"c": "c"})
+        second = await open_copy(source)
+        assert (second.opened.head, second.opened.publish_error, second.run("cat c")) == (head, "", "c")
 
 
 async def test_a_branch_of_the_users_own_is_not_taken_for_the_runs(source, open_copy):

@@ -2,6 +2,7 @@ import uuid
 from pathlib import Path
 
 import pytest
+import yaml
 
 from nightmesh.testing.git import git, make_repository
 from nightmesh.v1 import tools_pb2 as pb
@@ -184,7 +185,7 @@ def test_a_branch_that_is_checked_out_catches_up_later_and_is_not_pruned(source,
 def test_a_pruned_workspace_comes_back_from_its_branch(service, reopen):
     copy = reopen()
     made = commit(copy)
-    assert copy.id in [each.id for each in service.tools.workspaces()]
+    assert copy.id in [listed.id for listed in service.tools.workspaces()]
     copy.DeleteWorkspace()
     copy.DeleteWorkspace()
     assert not copy.root.parent.exists() and reopen().opened.head == made.commit
@@ -197,7 +198,8 @@ def test_a_folder_that_is_no_repository_is_named(service, tmp_path):
 
 def test_a_url_is_cloned_and_pushed_with_credentials_that_no_command_sees(service, source, tmp_path, monkeypatch):
     (mounted := tmp_path / "mounted").mkdir()
-    deployed = (Path(__file__).parents[2] / "deploy/k8s/base/gitconfig").read_text()
+    documents = yaml.safe_load_all((Path(__file__).parents[2] / "deploy/k8s/base/tools.yaml").read_text())
+    [deployed] = [document["data"]["gitconfig"] for document in documents if document["kind"] == "ConfigMap"]
     (mounted / "gitconfig").write_text(deployed.replace("/etc/nightmesh/git", str(mounted)))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(mounted / "gitconfig"))
     with serving_git(tmp_path, "bot:hunter2") as host:

@@ -68,7 +68,7 @@ class Branch:
             if is_new:  # an earlier try may have been for a repository with another hash
                 remove_tree(self._git.directory)
             self._source.prepare_copy(refs["HEAD"])
-            self._source.fetch(f"+HEAD:{SOURCE_HEAD}")
+            self._source.fetch("HEAD", SOURCE_HEAD)
         except MeshError as error:
             # A copy that exists can be worked in while its source is out of reach.
             if is_new:
@@ -125,6 +125,7 @@ class Branch:
         git = self._git
         ours = git.resolve("HEAD")
         source_head = git("rev-parse", SOURCE_HEAD)
+        self._source.fetch_files(source_head)
         ref, theirs = self._choose_branch(refs)
         published = git.resolve(PUBLISHED) if ref == self._ref else None
         head = theirs or source_head  # if the branch is new here, or its owner has moved or deleted it
@@ -184,7 +185,7 @@ class Branch:
         return unmerged[0] if unmerged else None
 
     def _fetch_branch(self, ref: str) -> str:
-        self._source.fetch(f"+{ref}:{SOURCE_BRANCH}")
+        self._source.fetch(ref, SOURCE_BRANCH)
         return self._git("rev-parse", SOURCE_BRANCH)
 
     def _publish(self, head: str) -> str:

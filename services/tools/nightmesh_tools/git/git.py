@@ -3,10 +3,12 @@
 import os
 import re
 import subprocess
+import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh_tools.excerpt import Excerpt, printable
@@ -51,9 +53,9 @@ class Git:
     objects: Path | None = None
 
     @staticmethod
-    def in_checkout(folder: Path, *arguments: str) -> str:
+    def in_checkout(folder: Path, *arguments: str, given: str = "") -> str:
         """Ask the user's own repository something, with the user's own settings."""
-        return _as_text(_run(["git"], arguments, folder, _operators_environment(), ""))
+        return _as_text(_run(["git"], arguments, folder, _operators_environment(), given))
 
     @property
     def head_ref(self) -> str:
@@ -82,6 +84,15 @@ class Git:
         (self.directory / "info").mkdir(parents=True, exist_ok=True)
         self("init", "--quiet", "--template=", f"--object-format={object_format}")
         (self.directory / "info/attributes").write_text(attributes)
+
+    def take_objects(self, checkout: Path, listed: str) -> None:
+        """Copy the objects with these ids, one on a line, whether or not all that they refer to is there."""
+        if not listed:
+            return
+        with tempfile.TemporaryFile(dir=self.directory) as pack:
+            _run(["git"], ("pack-objects", "--stdout"), checkout, _operators_environment(), f"{listed}\n", pack)
+            pack.seek(0)
+            _run(self._program(), ("index-pack", "--stdin"), self.tree, self._environment(), pack)
 
     def link(self) -> None:
         """For the model's own `git log`. The service never reads this file."""
@@ -146,12 +157,21 @@ def _operators_environment() -> dict[str, str]:
     return inherited | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 
 
-def _run(program: list[str], arguments: Sequence[str], folder: Path, environment: dict[str, str], given: str) -> bytes:
+def _run(
+    program: list[str],
+    arguments: Sequence[str],
+    folder: Path,
+    environment: dict[str, str],
+    given: str | IO[bytes],
+    into: IO[bytes] | None = None,
+) -> bytes:
     try:
         result = subprocess.run(
             [*program, *arguments],
-            input=os.fsencode(given),
-            capture_output=True,
+            input=os.fsencode(given) if isinstance(given, str) else None,
+            stdin=None if isinstance(given, str) else given,
+            stdout=into or subprocess.PIPE,
+            stderr=subprocess.PIPE,
             cwd=folder,
             env=environment,
             timeout=TIMEOUT_SECONDS,

@@ -13,12 +13,9 @@ OBJECT_FORMATS = {40: "sha1", 64: "sha256"}
 ATTRIBUTES = "* -filter\n"
 # Many people ignore these in their own settings, which the service does not read.
 EXCLUDED = b"__pycache__/\n.DS_Store\n"
-# A partial clone can serve only the objects that it has, and asks its own remote for others that are needed.
-PARTIAL_UPLOAD_PACK = (
-    "GIT_NO_LAZY_FETCH=0 git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true upload-pack"
-)
 FETCH = ("fetch", "--quiet", "--prune", "--no-tags", "--update-shallow", "--no-recurse-submodules")
-TAGS = "+refs/tags/*:refs/tags/*"
+LIST_OBJECTS = ("rev-list", "--objects", "--no-object-names")
+TAGS = "refs/tags/"
 
 
 class Source:
@@ -32,7 +29,7 @@ class Source:
 
     @property
     def is_partial(self) -> bool:
-        return bool(self._filter)
+        return any(name.endswith(".promisor") or name == "extensions.partialclone" for name in self._settings)
 
     def set_branch(self, ref: str, commit: str, *, expected: str | None) -> None:
         """Point a local source's branch at a commit that it has, with the care that a push would take."""
@@ -48,24 +45,41 @@ class Source:
         """Create or update the copy's git directory. `object_id` is any of the source's, and shows its hash."""
         copy = self._copy
         copy.initialise(OBJECT_FORMATS[len(object_id)], ATTRIBUTES)
-        (copy.directory / "info/exclude").write_bytes(EXCLUDED + self._excluded())
+        (copy.directory / "info/exclude").write_bytes(EXCLUDED + self._read("info/exclude"))
         # Commits are normalised as the user's are, but the sandbox is Linux, so files are not checked out with CRLF.
         normalises = self._settings.get("core.autocrlf", "false").lower() not in ("false", "no", "off", "0")
         copy("config", "core.autocrlf", "input" if normalises else "false")
-        if self._filter:
-            copy("config", "remote.source.url", self.location)
-            copy("config", "remote.source.uploadpack", PARTIAL_UPLOAD_PACK)
 
-    def fetch(self, *refspecs: str) -> None:
-        """Tags come too, for `git describe` and for versions that are derived from it."""
-        remote = [f"--filter={self._filter}", "--", "source"] if self._filter else ["--", self.location]
-        self._copy(*FETCH, "--no-write-fetch-head", *remote, *refspecs, TAGS, remote=True)
+    def fetch(self, name: str, into: str) -> None:
+        """Fetch a ref or commit. Tags come too, for `git describe` and for versions that are derived from it."""
+        if self.is_partial:
+            self._copy_what_is_there(name, into)
+            return
+        refspecs = (f"+{name}:{into}", f"+{TAGS}*:{TAGS}*")
+        self._copy(*FETCH, "--no-write-fetch-head", "--", self.location, *refspecs, remote=True)
 
     def fetch_files(self, commit: str) -> None:
         """Make sure that the copy of a partial clone has every file of a commit."""
-        if self._filter:
+        if self.is_partial and self._copy.attempt("rev-list", "--objects", "--no-walk", "--quiet", commit) is None:
+            # Reading the files makes a sparse checkout fetch the rest from its own remote, in one batch.
             nothing = self._copy("hash-object", "-t", "tree", "--stdin")
-            self._copy("diff", "--shortstat", "--no-ext-diff", "--no-textconv", nothing, commit, "--", remote=True)
+            self._ask("diff", "--shortstat", "--no-ext-diff", "--no-textconv", nothing, commit, "--")
+            self._copy.take_objects(Path(self.location), self._ask(*LIST_OBJECTS, "--no-walk", commit))
+
+    def _copy_what_is_there(self, name: str, into: str) -> None:
+        """A plain fetch from a partial clone fails, and a filtered one can start more fetches without end."""
+        copy = self._copy
+        tags = {tag: object_id for tag, object_id in self.refs(f"{TAGS}*").items() if not tag.endswith("^{}")}
+        wanted = tags | {into: self._ask("rev-parse", "--verify", f"{name}^{{commit}}")}
+        held = dict(line.split(" ") for line in copy("for-each-ref", "--format=%(refname) %(objectname)").splitlines())
+        span = [*wanted.values(), *(f"^{object_id}" for object_id in held.values())]
+        options = ("--missing=allow-any", "--ignore-missing", "--stdin")
+        copy.take_objects(Path(self.location), self._ask(*LIST_OBJECTS, *options, given="\n".join(span) + "\n"))
+        if boundary := self._read("shallow"):
+            (copy.directory / "shallow").write_bytes(boundary)
+        stale = [ref for ref in held if ref.startswith(TAGS) and ref not in wanted]
+        copy("update-ref", "--stdin", given="".join(f"delete {ref}\n" for ref in stale))
+        copy("update-ref", "--stdin", given="".join(f"update {ref} {new}\n" for ref, new in wanted.items()))
 
     @cached_property
     def _settings(self) -> dict[str, str]:
@@ -74,20 +88,12 @@ class Source:
         entries = self._ask("config", "--list", "-z").split("\0")
         return {name: value for name, _, value in (entry.partition("\n") for entry in entries)}
 
-    @cached_property
-    def _filter(self) -> str:
-        """What to leave out of a fetch, if the source is a partial clone."""
-        names = self._settings.keys()
-        if not any(name.endswith(".promisor") or name == "extensions.partialclone" for name in names):
-            return ""
-        filters = [self._settings[name] for name in names if name.endswith(".partialclonefilter")]
-        return "tree:0" if any("tree" in spec for spec in filters) else "blob:none"
-
-    def _excluded(self) -> bytes:
+    def _read(self, name: str) -> bytes:
+        """A file of a local source's git directory, or nothing."""
         with suppress(OSError):
             if self.is_local:
-                return Path(self.location, self._ask("rev-parse", "--git-path", "info/exclude")).read_bytes()
+                return Path(self.location, self._ask("rev-parse", "--git-path", name)).read_bytes()
         return b""
 
-    def _ask(self, *arguments: str) -> str:
-        return Git.in_checkout(Path(self.location), *arguments)
+    def _ask(self, *arguments: str, given: str = "") -> str:
+        return Git.in_checkout(Path(self.location), *arguments, given=given)

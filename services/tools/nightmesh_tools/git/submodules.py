@@ -103,7 +103,7 @@ def _fetch_commit(git: Git, origin: str, commit: str, path: str) -> None:
     source = Source(origin, git)
     try:
         source.prepare_copy(commit)
-        source.fetch(commit)
+        source.fetch(commit, "refs/nightmesh/wanted")
         source.fetch_files(commit)
     except MeshError as error:
         hint = "Run `git submodule update --recursive`." if source.is_local else "Check its URL in .gitmodules."

@@ -67,10 +67,8 @@ class Runner:
         policy = workspace.record.policy
         return [*toolchains_for(policy, self._settings).problems, *self.tier.limits(network=policy.network)]
 
-    async def run(self, workspace: Workspace, command: str, seconds: int, *, network: bool = False) -> CommandResult:
+    async def run(self, workspace: Workspace, command: str, seconds: int) -> CommandResult:
         """A check, or a command of the model's. It never gets a credential."""
-        if network:  # only SetUp asks for this
-            return await self.set_up(workspace, command, network=True)
         _check_command(command)
         require(seconds <= MAX_SECONDS, "`timeout_seconds` is too high.", f"Ask for at most {MAX_SECONDS:,}.")
         with self._scratch_folder() as scratch:

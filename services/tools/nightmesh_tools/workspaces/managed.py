@@ -8,7 +8,7 @@ from nightmesh.server.background import to_completion
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh_tools.git.branch import Branch
 from nightmesh_tools.git.worktree import Worktree
-from nightmesh_tools.sandbox.runner import MAX_SECONDS, Runner
+from nightmesh_tools.sandbox.runner import Runner
 from nightmesh_tools.workspaces.removal import remove_tree
 from nightmesh_tools.workspaces.room import full_disk, is_full
 from nightmesh_tools.workspaces.workspace import Workspace
@@ -36,9 +36,10 @@ async def set_up(runner: Runner, workspace: Workspace, request: pb.SetUpRequest)
     if (await to_completion(worktree.read_set_up)).command == request.command:
         return pb.SetUpResponse()
     await to_completion(worktree.forget_set_up)
+    await runner.forget_set_up(workspace)
     if not request.command:
         return pb.SetUpResponse()
-    result = await runner.run(workspace, request.command, MAX_SECONDS, network=request.network)
+    result = await runner.set_up(workspace, request.command, network=request.network)
     if result.exit_code == 0:
         await to_completion(worktree.record_set_up, request.command)
     return pb.SetUpResponse(result=result)
