@@ -44,7 +44,7 @@ def read_unchecked(path: Path) -> dict[str, Any]:
 
 
 def local_repository(path: Path, document: dict[str, Any]) -> Path | None:
-    workspace = document.get("workspace")
+    workspace: str | None = document.get("workspace")
     if workspace is None or is_git_url(workspace) or workspace.startswith("file://"):
         return None
     return (path.parent / os.path.expanduser(workspace)).resolve()  # noqa: PTH111 (pathlib's raises on `~nobody`)

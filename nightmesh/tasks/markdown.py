@@ -20,14 +20,15 @@ BOX = re.compile(
 )
 ANY_BOX = re.compile(r"(?<![\w\]])\[(?: +| *[xX] *)\](?!\()|[☐☑☒]")
 TICKS = frozenset("xXｘＸ×✓✔√✅☑☒")
-HEADING = re.compile(r"(#{1,6})(?: +|(?=[^\d#!\s]))(.*)")
+# The space after the # may be missing, unless the line is indented: then it is more likely an item's tag.
+HEADING = re.compile(r"(?: {1,3}(?=#+ ))?(#{1,6})(?: +|(?=[^\d#!\s]))(.*)")
 UNDERLINE = re.compile(r"={3,}|-{3,}")
 RULE = re.compile(r"([-*_=])(?: *\1){2,}")
 FENCE = re.compile(r"(`{3,}(?=[^`]*$)|~{3,})")
 QUOTE = re.compile(r"^ *(?:> ?)+")
 LABEL = re.compile(r".*[:：][*_]*|(\*\*|__).+\1")
 FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n|[ \t]+[^\[\n]*\n)+---\n")
-COMMENT = re.compile(r"^[ \t]*<!--.*?(?:-->|\Z)", re.DOTALL | re.MULTILINE)
+COMMENT = re.compile(r"^[ \t]*<!--(?:(?!<!--).)*?-->", re.DOTALL | re.MULTILINE)
 # Headings that say nothing about an item.
 STATUS = re.compile(
     r"(to[ -]?dos?|tasks?|check ?list|backlog|done|completed?|doing|in progress|open|next|later)( list)?"
@@ -191,7 +192,7 @@ def _blocks(lines: list[str]) -> Iterator[tuple[int, int, int, list[str]]]:
             yield number, indent, 0, [line, *lines[number:index]]
         elif _box(text):
             yield number, indent, 0, [line]
-        elif indent < 4 and (heading := HEADING.fullmatch(text)):
+        elif heading := HEADING.fullmatch(line):
             yield number, indent, len(heading[1]), [re.sub(r" #+$", "", heading[2])]
         elif is_underlined and text and not indent and not BULLET.match(text):
             yield number, indent, 1 if lines[index].startswith("=") else 2, [text]
@@ -214,7 +215,8 @@ def _box(text: str) -> tuple[str, str] | None:
         return None
     mark = (box["sign"] or box["mark"]).strip(" \ufe0f")
     is_link = box["mark"] and mark and re.match(r"\(\S*[/.#]\S*\)|: *\S+$", box["text"])
-    return None if is_link else (mark, box["text"].strip())
+    is_code = re.match(r"\[\]\S", text)  # []byte
+    return None if is_link or is_code else (mark, box["text"].strip())
 
 
 def _entry(point: _Point, notes: list[tuple[int, str]]) -> Entry | None:

@@ -119,6 +119,13 @@ def test_what_is_left_out_is_mentioned_with_its_line():
     assert [note.split()[1] for note in checklist.notes] == ["2", "3", "4", "5", "7", "9"]
 
 
+def test_a_tag_or_code_under_an_item_is_part_of_it():
+    assert descriptions("- [ ] Return\n  []byte\n  #urgent\n##Api\n- [ ] Two") == [
+        "Return\n[]byte\n#urgent",
+        "Two\nListed under: Api",
+    ]
+
+
 def test_a_link_is_no_box():
     assert descriptions("- [x](https://example.com/x)\n- [ ] (optional) One\n") == ["(optional) One"]
 

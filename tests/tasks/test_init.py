@@ -133,6 +133,15 @@ def test_the_users_virtual_environment_is_the_toolchain(tmp_path, monkeypatch, w
     assert detect(repository, []).toolchains[0] == venv
 
 
+def test_a_program_that_a_check_starts_is_a_toolchain(tmp_path, monkeypatch):
+    write_files(tmp_path / "bin", {"just": "#!/bin/sh\n", "unused": "#!/bin/sh\n"})
+    for program in (tmp_path / "bin").iterdir():
+        program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    recipe = detect(make_repository(tmp_path / "shop", {"a": ""}), ["grep unused a && just test"])
+    assert recipe.toolchains == [tmp_path / "bin/just"]
+
+
 def test_a_committed_interpreter_is_not_run(tmp_path):
     files = {"test_a.py": UNITTEST, ".venv/bin/python": f"#!/bin/sh\ntouch {tmp_path}/ran\n"}
     repository = make_repository(tmp_path / "shop", files)

@@ -3,13 +3,16 @@
 import hashlib
 import re
 import shlex
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from nightmesh.tasks.projects import go, node, python, rust
-from nightmesh.tasks.projects.project import Project, Recipe
+from nightmesh.tasks.projects.project import Project, Recipe, single_program
 
 LANGUAGES = (python, node, go, rust)
+# These come with a language's toolchain. What PATH leads to may be only a version manager's stand-in.
+LANGUAGE_PROGRAMS = {"python", "python3", "pip", "node", "npm", "npx", "go", "gofmt", "cargo", "rustc", "rustfmt"}
 # A repository's own settings must not make git start a program.
 GIT = ("git", "-c", "core.fsmonitor=false", "--no-optional-locks")
 
@@ -30,6 +33,7 @@ def detect(repository: Path, checks: list[str]) -> Recipe:
         whole.manifests += found.manifests
         whole.notes += found.notes
         tests.append(found.test)
+    whole.toolchains += _other_programs(checks, whole.toolchains)
     whole.test = " && ".join(filter(None, tests)) or _make_target(project)
     if whole.setup:
         whole.setup[:0] = [_fingerprint(whole), "set -e"]
@@ -49,6 +53,20 @@ def _project(folder: Path, checks: list[str]) -> Project:
     if project.checks_run("make") or _make_target(project):
         scripts.append("Makefile")
     return replace(project, checks="\n".join([project.checks, *map(project.text, scripts)]))
+
+
+def _other_programs(checks: list[str], toolchains: list[Path]) -> list[Path]:
+    """Programs that the checks start, such as `just` or `bun`, which need no file but their own."""
+    names = {name for check in checks for name in re.findall(r"(?:^|[;&|(\n])\s*([\w.+-]+)(?![\w./=+-])", check)}
+    programs = [path for name in sorted(names - LANGUAGE_PROGRAMS) for path in single_program(name)]
+    unseen = [path for path in programs if not any(path.is_relative_to(folder) for folder in toolchains)]
+    return [path for path in unseen if "shims" not in path.parts and _runs_alone(path)]
+
+
+def _runs_alone(program: Path) -> bool:
+    with suppress(OSError), program.open("rb") as file:
+        return bool(re.match(rb"\x7fELF|#! ?/(usr|bin)/", file.read(16)))
+    return False
 
 
 def _make_target(project: Project) -> str:

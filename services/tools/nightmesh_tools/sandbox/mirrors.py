@@ -99,7 +99,7 @@ def _pip(home: Path, config: Path) -> dict[str, str]:
     for path in files:
         with _reading(path) as text:
             parser.read_string(text)
-    options = {}
+    options: dict[str, str] = {}
     for section in filter(parser.has_section, ("global", "install")):
         options |= {name.replace("_", "-"): " ".join(value.split()) for name, value in parser.items(section)}
     variables = {}
