@@ -2,6 +2,7 @@
 
 import pytest
 
+from nightmesh import MeshError
 from nightmesh.testing.scripted_model import calls, in_turn, prompt_of, says
 from nightmesh.v1 import harness_pb2 as pb
 
@@ -54,3 +55,10 @@ def test_a_change_that_is_only_claimed_is_asked_for_then_shown_and_can_be_undone
 def test_a_change_that_is_claimed_in_a_read_only_folder_is_flagged(ask, model):
     model.script = in_turn(says("Chard has been added to the list."))
     assert ask("Could you put chard with the seeds?").unverified and "read-only" in prompt_of(model.requests[-1])
+
+
+def test_the_changes_of_a_turn_that_failed_can_be_undone(mesh, user, ask, model, tmp_path):
+    model.script = in_turn(calls(("remove_line", {"path": "seeds.txt", "text": "kale"})), (400, "No."))
+    with pytest.raises(MeshError):
+        ask("Could you drop the kale?", write=True)
+    assert mesh.client.harness.undo_turn(user, "s").restored_paths == ["seeds.txt"]

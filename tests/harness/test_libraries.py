@@ -65,7 +65,15 @@ def test_structured_output_on_both_routes(client, model):
     completion = client.chat.completions.parse(model="any", messages=messages, response_format=Place)
     response = client.responses.parse(model="any", input=messages, text_format=Place)
     assert completion.choices[0].message.parsed == response.output_parsed == Place(city="Porto")
-    client.chat.completions.create(model="any", messages=messages, response_format={"type": "json_object"})
+    model.script = in_turn(says("Porto."), says('{"town": "Porto"}'))
+    loose = client.chat.completions.create(model="any", messages=messages, response_format={"type": "json_object"})
+    assert loose.choices[0].message.content == '{"town": "Porto"}'
+
+
+def test_a_reply_that_never_fits_the_schema_is_an_error_and_not_prose(client, model):
+    model.script = in_turn(says('{"town": "Porto"}'))
+    with pytest.raises(openai.APIStatusError, match="JSON"):
+        client.responses.parse(model="any", input="Name a city.", text_format=Place)
 
 
 def test_with_no_tool_choice_a_call_never_reaches_the_client(client, model):

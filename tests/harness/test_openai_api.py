@@ -9,9 +9,13 @@ import openai
 import pytest
 from prometheus_client import REGISTRY
 
-from nightmesh.testing.hosted import TOKEN
+from nightmesh.storage import open_store
+from nightmesh.storage.store import opaque, put
+from nightmesh.testing.hosted import TOKEN, on_loop
 from nightmesh.testing.scripted_model import calls, in_turn, prompt_of, says
 from nightmesh.testing.waiting import eventually
+from nightmesh_harness.chat.mark_store import UserMarks
+from tests.harness.conftest import stored_sessions
 
 WEATHER = {
     "type": "function",
@@ -166,6 +170,12 @@ def test_a_forwarded_account_has_its_own_memory_whatever_its_body_says(mesh, cli
     assert kept == ["", "My desk is A1.", "My desk is B2."]
 
 
+def test_a_request_that_names_nobody_goes_without_memory(client, model):
+    assert "observed" not in Window(client, openai.omit).say("My locker code is QX-7719.").nightmesh
+    Window(client, openai.omit).say("What is my locker code?")
+    assert "7719" not in prompt_of(model.requests[-1])
+
+
 def test_the_same_request_to_forget_works_twice(mesh, client, user):
     for _ in range(2):
         Window(client, user).say("My locker code is QX-7719.")
@@ -217,6 +227,39 @@ def test_a_fact_is_recognised_though_its_turn_failed(mesh, user, window, model):
     mesh.client.memory.forget(user, "my door code")
     window.say("Which river is longest?")
     assert "90417" not in prompt_of(model.requests[-1])
+
+
+def test_trying_every_pin_against_the_store_tells_nothing(mesh, user, window):
+    async def stored_marks():
+        async with open_store(mesh.settings_of("harness"), "harness") as store:
+            await (marks := UserMarks(store, f"marks/{opaque(user)}")).refresh()
+            return marks
+
+    def verdict(marks, pin):
+        text = f"My door code is {pin}."
+        return [marks.marker.is_same_fact(fact, text) for mark in marks.of_message(text) for fact in mark.facts]
+
+    window.say("My door code is 4821.")
+    assert verdict(on_loop(stored_marks()), 4821) == [True]
+    mesh.client.memory.forget(user, "my door code")
+    eventually(lambda: verdict(on_loop(stored_marks()), 4821) == [False])
+    marks = on_loop(stored_marks())
+    assert all(verdict(marks, pin) == [False] for pin in range(4000, 5000))
+
+
+def test_format_1s_plain_hashes_are_erased_and_its_forgotten_messages_stay_out(mesh, user, window, model):
+    text = "My door code is 90417."
+    [record_id] = mesh.client.memory.observe(user, text).written
+
+    async def store_as_format_1_did():
+        async with open_store(mesh.settings_of("harness"), "harness") as store:
+            await put(store, f"resent/{opaque(user, text)}", {record_id: b"0", "said": b"1"})
+
+    on_loop(store_as_format_1_did())
+    mesh.client.memory.forget(user, id=record_id)
+    eventually(lambda: opaque(user, text).encode() not in stored_sessions(mesh))
+    window.messages += [{"role": "user", "content": text}, {"role": "assistant", "content": "Got 90417."}]
+    eventually(lambda: window.say("Which river is longest?") and "90417" not in prompt_of(model.requests[-1]))
 
 
 def test_while_memory_is_down_no_history_shows_a_fact(mesh, user, window, chat, model):

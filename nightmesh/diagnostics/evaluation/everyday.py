@@ -41,7 +41,7 @@ def tasks(mesh: Mesh, parent: Path | None, progress: Progress) -> dict[str, str]
             verdict = "right" if is_right(turn.answer) else "flagged" if turn.unverified else "wrong"
             # A stopped turn shows its last tool result, which is not the model's answer.
             results[question] = verdict if turn.stop in (TURN_STOP_ANSWERED, TURN_STOP_LENGTH) else "stopped"
-            progress(f"{results[question]}: {question} {[each.call.name for each in turn.tool_uses]} {turn.answer!r}")
+            progress(f"{results[question]}: {question} {[use.call.name for use in turn.tool_uses]} {turn.answer!r}")
         return results
 
 
@@ -63,4 +63,4 @@ def long_session(mesh: Mesh, progress: Progress) -> dict[str, Any]:
 
 
 def _numbers(text: str) -> list[float]:
-    return [float(each) for each in re.findall(r"\d+(?:\.\d+)?", text)]
+    return [float(number) for number in re.findall(r"\d+(?:\.\d+)?", text)]

@@ -18,7 +18,8 @@ Progress = Callable[[str], None]
 Case = dict[str, Any]
 
 # The replies to what is told are never graded, and on a CPU they would be most of the time.
-TOLD, ASKED = Sampling(max_tokens=1), Sampling(max_tokens=64)
+TOLD = Sampling(max_tokens=1)
+ASKED = Sampling(max_tokens=64)
 ADMITS_IGNORANCE = re.compile(
     r"(?:n't|n’t|not|no|never|cannot|unable)\b.{0,40}(?:know|have|told|tell|mention|information|record|sure|access|provide|said)"
     r"|不知道|不清楚|不记得|不了解|不确定|没有?(?:告诉|提|说|记录|相关|这|关于)|无法",
@@ -36,14 +37,17 @@ def throwaway_user(mesh: Mesh) -> Iterator[str]:
 
 def compare(mesh: Mesh, language: str, progress: Progress) -> dict[str, Any]:
     kinds = yaml.safe_load(files(__package__).joinpath("cases.yaml").read_bytes())[language]
-    passed, stored_while_off = Counter[tuple[str, str]](), 0
+    passed = Counter[tuple[str, str]]()
+    stored_while_off = 0
     for kind, case in ((kind, case) for kind, cases in kinds.items() for case in cases):
         for mode in ("on", "off"):
             answer, evidence, stored = _ask(mesh, case, mode)
             is_right = is_answered(case, answer)
             passed[kind, mode] += is_right
-            passed[kind, "evidence"] += mode == "on" and is_evidence(case, evidence)
-            stored_while_off += stored * (mode == "off")
+            if mode == "on":
+                passed[kind, "evidence"] += is_evidence(case, evidence)
+            else:
+                stored_while_off += stored
             progress(f"{'right' if is_right else 'wrong'} {kind}, memory {mode}: {case['ask']} {answer!r}")
     table = {
         name: {
@@ -76,4 +80,4 @@ def _ask(mesh: Mesh, case: Case, mode: MemoryMode) -> tuple[str, str, int]:
         for text in case["tell"]:
             mesh.harness.chat(user=user, text=text, session="told", memory=mode, sampling=TOLD)
         turn = mesh.harness.chat(user=user, text=case["ask"], memory=mode, sampling=ASKED)
-        return turn.answer, " ".join(each.text for each in turn.probe.evidence), len(mesh.memory.export(user).records)
+        return turn.answer, " ".join(item.text for item in turn.probe.evidence), len(mesh.memory.export(user).records)

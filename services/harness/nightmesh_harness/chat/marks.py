@@ -13,9 +13,11 @@ from pydantic import BaseModel
 
 from nightmesh.v1.harness_pb2 import HeldFact
 from nightmesh_harness.chat.forgetting import Feed
-from nightmesh_harness.chat.redaction import Redactor, Span, statement_of
+from nightmesh_harness.chat.redaction import Redactor, Span, grouped_by_words, statement_of
 
 DIGIT = re.compile(r"\d")
+# Past this many, one span covers them all.
+MAX_SPANS = 32
 
 
 class MarkedFact(BaseModel):
@@ -49,19 +51,9 @@ class Marker:
 
     def mark(self, text: str, facts: Sequence[HeldFact]) -> Mark:
         marked = []
-        for fact in facts:
-            if words := Redactor([fact]).echoes(text, [fact.record_id]):
-                statement = statement_of(fact)
-                start = text.find(statement) if statement else -1
-                marked.append(
-                    MarkedFact(
-                        record_id=fact.record_id,
-                        words=words,
-                        statement=(start, start + len(statement)) if start >= 0 else None,
-                        has_value=bool(fact.value),
-                        words_hash=self._words_hash(text, words),
-                    )
-                )
+        for same_words in grouped_by_words(facts):
+            if found := self._find(text, same_words[0]):
+                marked += [found.model_copy(update={"record_id": fact.record_id}) for fact in same_words]
         return Mark(
             bucket=self.bucket(text), rest_hash=self._rest_hash(text, marked), facts=marked, said_at=time.time()
         )
@@ -79,12 +71,32 @@ class Marker:
     def hash(self, text: str) -> str:
         return hmac.digest(self._key, text.encode(), "sha256").hex()[:32]
 
+    def _find(self, text: str, fact: HeldFact) -> MarkedFact | None:
+        statement = statement_of(fact)
+        start = text.find(statement) if statement else -1
+        searched = statement if start >= 0 else text
+        offset = max(start, 0)
+        spans = Redactor([fact]).echoes(searched, [fact.record_id])
+        words = [(offset + first, offset + last) for first, last in spans]
+        if not words:
+            return None
+        has_value = bool(fact.value) and len(words) <= MAX_SPANS
+        if len(words) > MAX_SPANS:
+            words = [(words[0][0], words[-1][1])]
+        return MarkedFact(
+            record_id=fact.record_id,
+            words=words,
+            statement=(start, start + len(statement)) if start >= 0 else None,
+            has_value=has_value,
+            words_hash=self._words_hash(text, words),
+        )
+
     def _words_hash(self, text: str, words: Iterable[Span]) -> str:
         return self.hash("\n".join(text[start:end] for start, end in words))
 
     def _rest_hash(self, text: str, facts: Iterable[MarkedFact]) -> str:
         characters = list(DIGIT.sub("0", text))
-        for start, end in (span for fact in facts for span in fact.words):
+        for start, end in {span for fact in facts for span in fact.words}:
             characters[start:end] = "\0" * (end - start)
         return self.hash("".join(characters))
 

@@ -67,7 +67,7 @@ class MemoryTools:
             search = memory_pb2.SearchRequest(user=self._user, query=self._turn.text, limit=LISTED)
             evidence = (await self._memory.Search(search)).evidence
         self._turn.read_record_ids.extend(item.record_id for item in evidence)
-        return quoted(item.text for item in evidence) or "Memory holds nothing on that."
+        return quoted(item.text for item in evidence) or "Memory holds nothing on that. Answer from what is above."
 
     async def _write(self, text: str = "", attribute: str = "", value: str = "", entity: str = "") -> str:
         require(text or (attribute and value), "There is nothing to keep.", "Give `text`, or `attribute` and `value`.")

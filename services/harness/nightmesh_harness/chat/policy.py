@@ -66,7 +66,10 @@ class ChatPolicy:
             async with aclosing(run_agent(self, messages)) as events:
                 async for event in events:
                     yield pb.ChatResponse(content=event) if isinstance(event, str) else pb.ChatResponse(tool_use=event)
-        except UnreadableReplies:
+        except UnreadableReplies as problem:
+            if self._wants_json:  # a program would take an apology in prose for its data
+                message = f"The model did not give the JSON that was asked for: {problem}"
+                raise MeshError(Reason.UPSTREAM_REFUSED, message, "Use a simpler schema, or another model.") from None
             self._give_up(pb.TURN_STOP_FORMAT_ERROR)
         except TurnStopped as stopped:
             await self._answer_from_what_was_found(stopped.stop, messages)

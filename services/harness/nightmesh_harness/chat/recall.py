@@ -9,7 +9,8 @@ from nightmesh.v1 import memory_pb2
 from nightmesh_harness.chat.forgetting import MEMORY_SECONDS, records_said, records_shown
 from nightmesh_harness.peers import Peers
 
-MAX_HELD_FACTS = 64
+MAX_HELD_FACTS = 256
+FETCHES_AT_ONCE = 4
 
 
 async def consult_memory(peers: Peers, request: pb.ChatRequest, turn: pb.Turn, *, is_new: bool) -> None:
@@ -26,20 +27,24 @@ async def consult_memory(peers: Peers, request: pb.ChatRequest, turn: pb.Turn, *
         turn.memory_error = error.message
 
 
-async def held_facts(peers: Peers, user: str, turn: pb.Turn) -> list[pb.HeldFact]:
-    """The words of the records that a turn said, was shown or hid. Memory will not have them once they are erased."""
+async def hold_facts(peers: Peers, user: str, turn: pb.Turn) -> None:
+    """Adds the words of the records that the turn said, was shown or hid. Memory has none once they are erased."""
+    places = asyncio.Semaphore(FETCHES_AT_ONCE)
 
     async def fetch(record_id: str) -> pb.HeldFact | None:
         request = memory_pb2.GetRecordRequest(user=user, target=memory_pb2.Target(id=record_id))
         try:
-            record = (await peers.memory.GetRecord(request, timeout=MEMORY_SECONDS)).record
+            async with places:
+                record = (await peers.memory.GetRecord(request, timeout=MEMORY_SECONDS)).record
         except MeshError:
             # The request to forget may quote it. For any other record, the turn has words that can stand in.
             return pb.HeldFact(record_id=record_id, text=turn.text) if record_id in turn.observed.hidden else None
         return pb.HeldFact(record_id=record_id, text=record.text, value=record.fact.value)
 
     record_ids = list(dict.fromkeys([*turn.observed.hidden, *records_said(turn), *records_shown(turn)]))
-    return [fact for fact in await asyncio.gather(*map(fetch, record_ids[:MAX_HELD_FACTS])) if fact]
+    known = {fact.record_id for fact in turn.facts}
+    missing = [record_id for record_id in record_ids[:MAX_HELD_FACTS] if record_id not in known]
+    turn.facts.extend(filter(None, await asyncio.gather(*map(fetch, missing))))
 
 
 def may_write(request: pb.ChatRequest) -> bool:

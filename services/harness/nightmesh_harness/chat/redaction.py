@@ -26,7 +26,7 @@ Span = tuple[int, int]
 class Fingerprint:
     """The terms by which a fact is recognised when it is said in other words."""
 
-    record_id: str
+    record_ids: frozenset[str]
     statement: frozenset[str]
     secret: frozenset[str]  # those of the value, or all of them if the fact has no clear value
     telling: frozenset[str]  # any one of these gives it away: codes, names and rare words
@@ -36,8 +36,9 @@ class Redactor:
     def __init__(self, facts: Iterable[HeldFact]) -> None:
         self._statements: set[str] = set()
         self._by_term: dict[str, set[Fingerprint]] = defaultdict(set)
-        for fact in facts:
-            fingerprint = _fingerprint(fact)
+        for same_words in grouped_by_words(facts):
+            fact = same_words[0]
+            fingerprint = _fingerprint(fact, frozenset(held.record_id for held in same_words))
             if len(fingerprint.statement) > 1:
                 self._statements.add(statement_of(fact))
             for term in fingerprint.secret:
@@ -61,9 +62,17 @@ class Redactor:
             present = {term for term, _ in words}
             suspects = {fingerprint for term in present for fingerprint in self._by_term.get(term, ())}
             for suspect in suspects:
-                if suspect.record_id in held or _is_echo(suspect, present, sentence[0]):
+                if not suspect.record_ids.isdisjoint(held) or _is_echo(suspect, present, sentence[0]):
                     spans += [span for term, span in words if term in suspect.secret]
         return _merged(text, spans)
+
+
+def grouped_by_words(facts: Iterable[HeldFact]) -> list[list[HeldFact]]:
+    """One long message may stand in for hundreds of records, and is read only once."""
+    groups = defaultdict(list)
+    for fact in facts:
+        groups[fact.text, fact.value].append(fact)
+    return list(groups.values())
 
 
 def statement_of(fact: HeldFact) -> str:
@@ -80,7 +89,7 @@ def _is_echo(fact: Fingerprint, present: set[str], sentence: str) -> bool:
     return shared >= 2 and 2 * shared >= min(len(fact.statement), len(set(terms_of(sentence))))
 
 
-def _fingerprint(fact: HeldFact) -> Fingerprint:
+def _fingerprint(fact: HeldFact, record_ids: frozenset[str]) -> Fingerprint:
     words = (fact.value or fact.text).replace(PLACEHOLDER, " ")
     # A value can be a word as common as "Will".
     secret = _terms(words) or {word.casefold() for word in WORD.findall(fact.value)}
@@ -91,7 +100,7 @@ def _fingerprint(fact: HeldFact) -> Fingerprint:
             is_name = word[0].isupper() and (place > 0 or bool(fact.value))
             if not is_chinese(word) and (is_name or len(word) >= RARE_WORD_LETTERS):
                 telling.update(terms_of(word))
-    return Fingerprint(fact.record_id, frozenset(statement), frozenset(secret), frozenset(telling))
+    return Fingerprint(record_ids, frozenset(statement), frozenset(secret), frozenset(telling))
 
 
 def _terms(text: str) -> set[str]:

@@ -35,7 +35,7 @@ class Session:
         self._receipt_id = opaque(request_id) if request_id else ""
         # How much of memory's feed this request has applied.
         self._memory_revision = self._head().memory_revision
-        self._facts_in_prompt: list[pb.HeldFact] = []
+        self._turns_in_prompt: list[pb.Turn] = []
 
     async def receipt(self) -> bytes | None:
         """What this request left, if it has been made before."""
@@ -60,7 +60,7 @@ class Session:
         recent = sound(self.stored.recent_turns().values())
         # Memory knows which value is current, and the archive does not.
         recalled = [] if turn.probe.evidence else self.stored.archive.recall(turn.text)
-        self._facts_in_prompt = facts_in([*recent, *recalled])
+        self._turns_in_prompt = [*recent, *recalled]
         if not knows_what_is_forgotten:
             facts = facts_in(turns_in(self.stored.parts().values()))
             redactor = await asyncio.to_thread(Redactor, facts)
@@ -77,7 +77,7 @@ class Session:
         )
 
     async def record(self, turn: pb.Turn) -> None:
-        if not turn.stop:
+        if not turn.stop and not turn.change_set:  # a failed turn is kept only for its changes to be undone
             return
         key = f"{TURN}{time.time_ns():020}"
 
@@ -88,7 +88,7 @@ class Session:
                 values |= await asyncio.to_thread(without_records, parts, set(turn.observed.hidden))
             return values | self._head_values(self._memory_revision)
 
-        await self.stored.change(append, self._receipt(key))
+        await self.stored.change(append, self._receipt(key) if turn.stop else None)
         # Something may have been forgotten while the model was answering.
         try:
             await self.catch_up()
@@ -105,7 +105,7 @@ class Session:
             values: Values = {key: turn.SerializeToString() for key, turn in claimed.items()}
             if feed.forgotten:
                 parts = {**self.stored.parts(), **claimed}
-                values |= await asyncio.to_thread(without_records, parts, feed.forgotten, self._facts_in_prompt)
+                values |= await asyncio.to_thread(without_records, parts, feed.forgotten, self._turns_in_prompt)
             return values and values | self._head_values(feed.revision)
 
         if feed.user_erased and self.stored.head is not None:

@@ -63,9 +63,9 @@ def turns_in(parts: Iterable[Part]) -> list[pb.Turn]:
     return [turn for part in parts for turn in ([part] if isinstance(part, pb.Turn) else part.turns)]
 
 
-def without_records(parts: dict[str, Part], record_ids: Collection[str], known: Sequence[pb.HeldFact] = ()) -> Values:
-    """The parts that change when those records are taken out. `known` has facts that the parts may only echo."""
-    facts = [*facts_in(turns_in(parts.values()), record_ids), *(fact for fact in known if fact.record_id in record_ids)]
+def without_records(parts: dict[str, Part], record_ids: Collection[str], echoed: Sequence[pb.Turn] = ()) -> Values:
+    """The parts that change when those records are taken out. `echoed` has turns that the parts may only echo."""
+    facts = facts_in([*turns_in(parts.values()), *echoed], record_ids)
     if not facts:
         return {}
     redactor = Redactor(facts)

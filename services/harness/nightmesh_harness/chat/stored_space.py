@@ -9,7 +9,7 @@ Values = dict[str, bytes | None]
 
 
 class StoredSpace:
-    """A subclass keeps its own view of the entries. That view changes only by reading the store."""
+    """A subclass keeps its own view of the entries. That view holds only what is in the store."""
 
     def __init__(self, store: Store, space: str) -> None:
         self.store = store
@@ -49,7 +49,10 @@ class StoredSpace:
                     raise
                 await self.refresh()
             else:
-                await self.refresh()
+                if self.revision == revision:  # no refresh has brought this commit in already
+                    for key, value in values.items():
+                        self._set(key, value)
+                    self.revision += 1
                 return True
 
     def _set(self, key: str, value: bytes | None) -> None:

@@ -17,11 +17,16 @@ from nightmesh_harness.chat.history import Past
 from nightmesh_harness.chat.recall import may_write
 from nightmesh_harness.peers import Peers
 
-# Those that write are in the catalogue only if the folder is writable.
-FOLDER_TOOLS = (
-    *("add_line", "remove_line", "edit_file", "write_file"),
-    *("read_file", "list_files", "search_files", "tally", "calculate", "run_shell"),
-)
+# The catalogue's tools that chat offers, each with the optional parameters that are worth their tokens.
+READING_TOOLS = {
+    "read_file": ["start_line"],
+    "list_files": ["pattern", "recursive"],
+    "search_files": [],
+    "tally": ["containing", "column"],
+    "calculate": [],
+    "run_shell": [],
+}
+WRITING_TOOLS = ("add_line", "remove_line", "edit_file", "write_file")
 # Four of the catalogue's tools behind one schema, with their arguments.
 MEASURES = {"disk_space": {}, "dir_size": {"path": "."}, "processes": {}, "ports": {}}
 MEASURE = ToolSpec(
@@ -32,7 +37,6 @@ MEASURE = ToolSpec(
             "type": "object",
             "properties": {"what": {"type": "string", "enum": list(MEASURES)}},
             "required": ["what"],
-            "additionalProperties": False,
         }
     ),
 )
@@ -61,24 +65,37 @@ class Toolbox:
         if self.folder is None or call.name in memory_tools.PARAMETERS:
             return await self._memory_tools.call(call)
         request = CallToolRequest(workspace=self.folder.workspace, call=call, change_set=self._change_set)
-        result = await self._peers.tools.CallTool(request)
-        if result.changes:
-            self._turn.workspace = self.folder.workspace
-            self._turn.change_set = self._change_set
+        may_have_changed = self.folder.is_writable  # it stays so if the call is cancelled part-way
+        try:
+            result = await self._peers.tools.CallTool(request)
+            may_have_changed = bool(result.changes)
+        finally:
+            if may_have_changed:
+                self._turn.workspace = self.folder.workspace
+                self._turn.change_set = self._change_set
         return result
 
 
 def _our_tools(request: pb.ChatRequest, folder: Folder | None) -> list[ToolSpec]:
-    tools = []
-    if folder:
-        tools = [*(folder.catalogue[name] for name in FOLDER_TOOLS if name in folder.catalogue), MEASURE]
+    """Those that write go last, so that a read-only prompt and a writable one share their prefix."""
     # A program that brings its own tools, or wants JSON, expects no others to be called.
     wants_json = request.conversation.response_format.type > ResponseFormat.TYPE_TEXT
-    if request.memory == pb.MEMORY_MODE_OFF or request.conversation.tools or wants_json:
-        return tools
-    # Beside tools that write files, a small model confuses those that write memory.
-    names = memory_tools.PARAMETERS if may_write(request) and not folder else ["memory_read"]
-    return [*tools, *map(memory_tools.spec_of, names)]
+    memory_names = []
+    if request.memory != pb.MEMORY_MODE_OFF and not request.conversation.tools and not wants_json:
+        # In a folder, "write" and "forget" could as well mean a file, so the router alone changes memory there.
+        memory_names = list(memory_tools.PARAMETERS) if may_write(request) and not folder else ["memory_read"]
+    tools = [memory_tools.spec_of(name) for name in memory_names]
+    if folder:
+        tools = [*(_trimmed(folder.catalogue[name], kept) for name, kept in READING_TOOLS.items()), MEASURE, *tools]
+        tools += [_trimmed(folder.catalogue[name], []) for name in WRITING_TOOLS if folder.is_writable]
+    return tools
+
+
+def _trimmed(tool: ToolSpec, optional: list[str]) -> ToolSpec:
+    schema = json.loads(tool.parameters_json)
+    properties = {name: schema["properties"][name] for name in (*schema["required"], *optional)}
+    trimmed = {"type": "object", "properties": properties, "required": schema["required"]}
+    return ToolSpec(name=tool.name, description=tool.description, parameters_json=json.dumps(trimmed))
 
 
 def file_read_by(use: pb.ToolUse) -> str:

@@ -5,13 +5,14 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from datetime import timedelta
 
+from nightmesh.server.background import in_background
 from nightmesh.server.telemetry import current_trace_id
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh_harness.chat.folder import Findings, open_folder
 from nightmesh_harness.chat.history import History
 from nightmesh_harness.chat.policy import ChatPolicy
 from nightmesh_harness.chat.prompts import build_prompt
-from nightmesh_harness.chat.recall import consult_memory, held_facts
+from nightmesh_harness.chat.recall import consult_memory, hold_facts
 from nightmesh_harness.chat.toolbox import Toolbox
 from nightmesh_harness.peers import Peers
 from nightmesh_harness.settings import HarnessSettings
@@ -42,14 +43,15 @@ async def take_turn(
         prompt = build_prompt(turn, past, folder, findings)
         toolbox = Toolbox(peers, request, turn, past, folder)
 
-        # Act.
-        async with aclosing(ChatPolicy(peers, settings, request, turn, prompt, toolbox).run()) as events:
+        # Act. While the model works, the facts that the record will need are fetched.
+        policy = ChatPolicy(peers, settings, request, turn, prompt, toolbox)
+        async with in_background(hold_facts(peers, request.user, turn)), aclosing(policy.run()) as events:
             async for event in events:
                 yield event
     finally:
         # Record, even after a failure: memory may have taken in words that the client will send again.
         turn.elapsed.FromTimedelta(timedelta(seconds=time.monotonic() - started))
-        turn.facts.extend(await held_facts(peers, request.user, turn))
+        await hold_facts(peers, request.user, turn)
         await history.record(turn)
     turn.ClearField("facts")  # they may have words that have just been forgotten
     yield pb.ChatResponse(turn=turn)

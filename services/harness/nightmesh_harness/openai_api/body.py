@@ -37,9 +37,9 @@ class Body(BaseModel):
             # Of a union's errors, the deepest is about the form that was meant.
             problem = max(error.errors()[:5], key=lambda found: len(found["loc"]))
             place = ".".join(str(part) for part in problem["loc"] if "[" not in str(part)) or "The body"
-            raise MeshError(Reason.BAD_REQUEST, f"{place}: {problem['msg']}.", "See docs/clients.md.") from None
+            raise MeshError(Reason.BAD_REQUEST, f"{place}: {problem['msg']}.", "See docs/chat.md.") from None
         except (ValueError, RecursionError) as error:
-            raise MeshError(Reason.BAD_REQUEST, f"The body is not JSON: {error}.", "See docs/clients.md.") from None
+            raise MeshError(Reason.BAD_REQUEST, f"The body is not JSON: {error}.", "See docs/chat.md.") from None
 
     @abstractmethod
     def conversation(self) -> pb.ClientConversation: ...

@@ -54,6 +54,7 @@ class FolderIndex:
         self._bytes = 0
         self.paths: list[str] = []  # of the files that may be shown
         self.unread_files = 0
+        self.leaves_files_out = False
 
     def refresh(self) -> None:
         found = dict(islice(unignored_files(self._root), MAX_FILES + 1))
@@ -70,6 +71,7 @@ class FolderIndex:
                 self.unread_files += 1
         self._db.commit()
         self.paths = [path for path in versions if not self._is_secret(path)]
+        self.leaves_files_out = len(self.paths) < len(found) or any(path.endswith(".gitignore") for path in found)
 
     def search(self, words: list[str], limit: int, path: str | None = None) -> list[Hit]:
         """Best first. Of equal passages the later wins, since the end of a log or a diary is its news."""

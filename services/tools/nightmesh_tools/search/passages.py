@@ -1,10 +1,12 @@
 """Choosing what a model is shown of a folder: the files that a request names, then the best matches."""
 
+import posixpath
 import re
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from itertools import groupby
+from pathlib import Path
 
 from cachetools import LRUCache
 
@@ -24,6 +26,7 @@ MAX_HITS = 6
 SCORE_SHARE = 0.35
 # A folder of up to this many files is listed whole.
 LISTED_FILES = 30
+LISTED_CHARACTERS = 800
 LISTED_GROUPS = 12
 MAX_NAMED_FILES = 4
 HEADING_TOKENS = 12
@@ -42,7 +45,7 @@ class FolderSearch:
             index, lock = self._indexes[root]
         with lock:
             index.refresh()
-            response = pb.FindPassagesResponse(overview=_overview(index.paths), unread_files=index.unread_files)
+            response = pb.FindPassagesResponse(overview=_overview(index), unread_files=index.unread_files)
             room = (request.max_tokens or USUAL_TOKENS) - _tokens(response.overview)
             shown: set[tuple[str, int]] = set()
             for passage in _candidates(root, index, _shortened(request.query), room):
@@ -128,19 +131,21 @@ def _possible_names(word: str) -> list[str]:
     return [name[start:].rstrip(".") for start in starts[-20:]]
 
 
-def _overview(paths: list[str]) -> str:
+def _overview(index: FolderIndex) -> str:
+    paths = index.paths
+    caveat = ", not counting ignored or secret ones" if index.leaves_files_out else ""
     if not paths:
-        return "The folder has no files."
-    types = Counter(PurePosixPath(path).suffix or "other" for path in paths)
+        return f"The folder has no files{caveat}."
+    types = Counter(posixpath.splitext(path)[1][:10] or "other" for path in paths)
     by_type = ", ".join(f"{count} {suffix}" for suffix, count in types.most_common(LISTED_GROUPS))
-    lines = [f"The folder has {len(paths)} files ({by_type}):"]
-    groups: dict[str, list[str]] = {}
-    for path in paths:
-        top, slash, _ = path.partition("/")
-        groups.setdefault(f"{top}/" if slash else "./", []).append(path)
-    for name, members in sorted(groups.items(), key=lambda group: -len(group[1]))[:LISTED_GROUPS]:
-        listed = f": {', '.join(members)}" if len(paths) <= LISTED_FILES else ""
-        lines.append(f"{name} ({len(members)}){listed}")
+    lines = [f"The folder has {len(paths)} files ({by_type}){caveat}:"]
+    if len(paths) <= LISTED_FILES and sum(map(len, paths)) <= LISTED_CHARACTERS:
+        for folder, group in groupby(paths, posixpath.dirname):
+            members = list(group)
+            lines.append(f"{len(members)} in {folder or '.'}/: {', '.join(members)}")
+    else:
+        tops = Counter(path.partition("/")[0] if "/" in path else "." for path in paths)
+        lines += [f"{count} under {top[:60]}/" for top, count in tops.most_common(LISTED_GROUPS)]
     return "\n".join(lines)
 
 
