@@ -12,7 +12,7 @@ PARTS = {"crowd": crowd.crowd, "fairness": crowd.fairness, "growth": growth.grow
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=[*PARTS, "refusals"])
 parts = parser.parse_args().parts
-for name in (each for each in parts if each in PARTS):
+for name in (part for part in parts if part in PARTS):
     with Upstream(model) as upstream, local_mesh(ENGINE="openai", UPSTREAM_URL=upstream.url, LEASE_SECONDS=10) as mesh:
         print(f"{name}:")
         PARTS[name](mesh)

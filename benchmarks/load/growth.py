@@ -1,21 +1,20 @@
 """What ten times the records, turns, sessions or items does to the cost of one call."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import partial
 from statistics import median
-
-from nightmesh_memory.records.record import new_record, now
 
 from benchmarks.load.common import checklist, milliseconds, turn
 from benchmarks.memory import statement
 from nightmesh.storage.store import FORMAT_VERSION
 from nightmesh.testing.local_mesh import LocalMesh
 from nightmesh.v1 import harness_pb2 as pb
-from nightmesh.v1.memory_pb2 import ExportResponse, Origin
+from nightmesh.v1.memory_pb2 import RECORD_STATE_ACTIVE, ExportResponse, Origin, Record
 from nightmesh_harness.chat.compaction import CHUNK_TURNS
-from nightmesh_memory.language.structure import fact_in
 
-SAMPLES, STEPS = 30, 15
+SAMPLES = 30
+STEPS = 15
 
 
 def growth(mesh: LocalMesh) -> None:
@@ -26,15 +25,19 @@ def growth(mesh: LocalMesh) -> None:
         "a step, by the checklist's items": (100, _step),
     }
     for name, (usual, cost) in costs.items():
-        small, large = cost(mesh, usual), cost(mesh, 10 * usual)
+        small = cost(mesh, usual)
+        large = cost(mesh, 10 * usual)
         print(f"  {name}: {small:.0f} ms at {usual:,}, {large:.0f} ms at {10 * usual:,}: {large / small:.2f} times")
 
 
 def _turn_among_records(mesh: LocalMesh, count: int) -> float:
-    records = [new_record(text, fact_in(text), Origin(said_at=now())) for text in map(statement, range(count))]
-    mesh.client.memory.import_(
-        user := f"records-{count}", ExportResponse(format_version=FORMAT_VERSION, records=records)
-    )
+    origin = Origin(said_at=datetime.now(UTC))
+    records = [
+        Record(id=f"{n:022x}", chain=f"{n:022x}", state=RECORD_STATE_ACTIVE, text=statement(n), origin=origin)
+        for n in range(count)
+    ]
+    user = f"records-{count}"
+    mesh.client.memory.import_(user, ExportResponse(format_version=FORMAT_VERSION, records=records))
     return median(turn(mesh, user, number) for number in range(SAMPLES))
 
 
@@ -52,7 +55,7 @@ def _listing_sessions(mesh: LocalMesh, count: int) -> float:
 def _step(mesh: LocalMesh, count: int) -> float:
     mesh.client.harness.start_run(task := checklist(mesh, f"items-{count}", count, budget={"steps": STEPS}))
     times = [
-        each.time.ToNanoseconds() for each in mesh.client.harness.watch_run(task.name) if each.attempt_ended.commit
+        event.time.ToNanoseconds() for event in mesh.client.harness.watch_run(task.name) if event.attempt_ended.commit
     ]
     return (times[-1] - times[0]) / (len(times) - 1) / 1e6
 

@@ -12,6 +12,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from pydantic import BaseModel, Field, ValidationError
 
 ALGORITHM = "EdDSA"
+# The fields of a task that a user may set only if their token says so.
+GRANTS = ("network", "setup", "webhook")
 
 
 class Caller(BaseModel, frozen=True, validate_by_name=True):
@@ -20,6 +22,9 @@ class Caller(BaseModel, frozen=True, validate_by_name=True):
     role: Literal["operator", "service", "user"]
     user: str = Field(default="", alias="sub")
     workspaces: tuple[str, ...] = ()
+    grants: tuple[str, ...] = ()
+    id: str = Field(default="", alias="jti")
+    issued: float = Field(default=0, alias="iat")
     expires: int | None = Field(default=None, alias="exp")
 
     @property
@@ -42,11 +47,13 @@ def sign(caller: Caller, signing_key: str, lifetime: timedelta | None = None) ->
 
 
 def verified(token: str, public_keys: Iterable[str]) -> Caller | None:
-    """An expired token is returned too, so that its holder can be told."""
+    """An expired token is returned too, so that its holder can be told. So is one from a clock that runs ahead."""
     for text in public_keys:
         key = Ed25519PublicKey.from_public_bytes(urlsafe_b64decode(text))
         with suppress(jwt.InvalidTokenError, ValidationError):
-            return Caller.model_validate(jwt.decode(token, key, [ALGORITHM], {"verify_exp": False}))
+            return Caller.model_validate(
+                jwt.decode(token, key, [ALGORITHM], {"verify_exp": False, "verify_iat": False})
+            )
     return None
 
 

@@ -1,6 +1,7 @@
 """The operator's folder of secrets, and the files that hand a deployment its share of them."""
 
 import secrets
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -16,8 +17,10 @@ from nightmesh.security.tokens import Caller, new_signing_key, public_key, sign
 
 NAMESPACE = "nightmesh"
 # Services accept the previous key, the current one and the next, so replicas on either side of a rotation agree.
-KEYS, CURRENT = 3, 1
-IN_CLUSTER = [name for each in SERVICES for name in (each, f"{each}.{NAMESPACE}.svc")]
+KEYS = 3
+CURRENT = 1
+ISSUED = "issued-tokens"
+IN_CLUSTER = [name for service in SERVICES for name in (service, f"{service}.{NAMESPACE}.svc")]
 HOSTS = [*IN_CLUSTER, f"*.tools.{NAMESPACE}.svc", "localhost", "127.0.0.1"]
 
 
@@ -30,7 +33,8 @@ class Vault:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         keys = self._kept("signing-keys", "\n".join(new_signing_key() for _ in range(KEYS))).split()
         if rotate:
-            self._write("signing-keys", "\n".join(keys := [*keys[1:], new_signing_key()]))
+            keys = [*keys[1:], new_signing_key()]
+            self._write("signing-keys", "\n".join(keys))
         self._write("operator-token", self.token(Caller(role="operator")))
         values = {name: self._kept(name, secrets.token_urlsafe(32)) for name in ("redis-password", "grafana-password")}
         values |= {"token-keys": ",".join(map(public_key, keys)), "service-token": self.token(Caller(role="service"))}
@@ -43,6 +47,28 @@ class Vault:
         if not (path := self.folder / "signing-keys").exists():
             raise MeshError(Reason.FILE_NOT_FOUND, f"There are no keys in {self.folder}.", "Run `nightmesh secrets`.")
         return sign(caller, path.read_text().split()[CURRENT], lifetime)
+
+    def issue(self, user: str, workspaces: Sequence[str], grants: Sequence[str], lifetime: timedelta) -> str:
+        """A user's token. Its claims are recorded, so that it can be listed, but the token itself is not."""
+        now = time.time()
+        caller = Caller(
+            role="user",
+            sub=user,
+            workspaces=tuple(workspaces),
+            grants=tuple(grants),
+            jti=secrets.token_hex(8),
+            iat=now,
+            exp=int(now + lifetime.total_seconds()),
+        )
+        signed = self.token(caller)
+        (self.folder / ISSUED).touch(mode=0o600)
+        with (self.folder / ISSUED).open("a", encoding="utf-8") as record:
+            record.write(caller.model_dump_json() + "\n")
+        return signed
+
+    def issued(self) -> list[Caller]:
+        path = self.folder / ISSUED
+        return [Caller.model_validate_json(line) for line in path.read_bytes().splitlines()] if path.exists() else []
 
     def _certify(self, hosts: Sequence[str]) -> dict[str, str]:
         names = list(dict.fromkeys([*self._kept("hosts", "\n".join(HOSTS)).split(), *hosts]))

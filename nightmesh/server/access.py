@@ -8,7 +8,8 @@ from typing import Any
 
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.core.wire import grpc_name
-from nightmesh.security.tokens import Caller, verified
+from nightmesh.security.revocations import Revocations
+from nightmesh.security.tokens import GRANTS, Caller, verified
 from nightmesh.server.settings import ServerSettings
 
 OPERATOR = Caller(role="operator")
@@ -24,6 +25,7 @@ class Gate:
         if not settings.plain_token and not settings.token_keys:
             hint = "Set NIGHTMESH_TOKEN or NIGHTMESH_TOKEN_KEYS, or start with `nightmesh up`."
             raise MeshError(Reason.BAD_SETTING, "There is no token.", hint)
+        self.revocations = Revocations()
         self._shared = (settings.plain_token or "").encode()
         self._verified = lru_cache(4096)(partial(verified, public_keys=settings.token_keys))
 
@@ -36,12 +38,18 @@ class Gate:
             raise MeshError(Reason.BAD_TOKEN, "The token is missing or wrong.", hint)
         if found.has_expired:
             raise MeshError(Reason.BAD_TOKEN, "The token has expired.", "Ask the operator to run `nightmesh token`.")
+        self.refuse_revoked(found)
         caller.set(found)
+
+    def refuse_revoked(self, who: Caller) -> None:
+        if self.revocations.covers(who):
+            raise MeshError(Reason.BAD_TOKEN, "The token has been revoked.", "Ask the operator for a new one.")
 
 
 def authorize(name: str, request: Any) -> None:
     """`name` is service/method. A user's request that names no user is given their name."""
-    who, (service, method) = caller.get(), name.split("/")
+    who = caller.get()
+    service, method = name.split("/")
     is_about_a_user = service in (MEMORY, HARNESS) and hasattr(request, "user")
     if who.role == "operator" or service.startswith("grpc.reflection.") or method == "GetModel":
         return
@@ -64,7 +72,18 @@ def _confine(who: Caller, method: str, request: Any) -> None:
         request.user = request.user or who.user
         if request.user != who.user:
             raise MeshError(Reason.NOT_ALLOWED, f"This token is for {who.user!r}.", "Name that user, or none.")
-    workspace = request.task.workspace if method == "StartRun" else request.workspace.path if method == "Chat" else ""
+    if method == "Chat":
+        _require_workspace(who, request.workspace.path)
+    if method == "StartRun":
+        _require_workspace(who, request.task.workspace)
+        # Each reaches whatever address the services can.
+        if missing := [grant for grant in GRANTS if getattr(request.task, grant) and grant not in who.grants]:
+            options = " ".join(f"--grant {grant}" for grant in missing)
+            hint = f"Take that out of the task, or ask the operator for a token made with `nightmesh token {options}`."
+            raise MeshError(Reason.NOT_ALLOWED, f"This token does not grant `{'` or `'.join(missing)}`.", hint)
+
+
+def _require_workspace(who: Caller, workspace: str) -> None:
     # Whole names only: below a folder that they can write, a user could put a link to anyone's.
     if workspace and workspace not in who.workspaces:
         hint = "Ask the operator for one made with `nightmesh token --workspace`."

@@ -27,7 +27,8 @@ log = structlog.get_logger()
 def observed_call(name: str, headers: Mapping[str, str], seconds_left: float | None = None) -> Iterator[None]:
     """`name` is service/method. Whatever fails inside leaves as a MeshError."""
     service, method = name.split("/")
-    started, code = time.monotonic(), grpc.StatusCode.OK
+    started = time.monotonic()
+    code = grpc.StatusCode.OK
     deadline.set(None if seconds_left is None else started + seconds_left)
     with tracer.start_as_current_span(
         name,

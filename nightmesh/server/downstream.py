@@ -24,7 +24,8 @@ def open_channel(address: str, settings: ServerSettings) -> grpc.aio.Channel:
         ("grpc.lb_policy_name", "round_robin"),
         ("grpc.dns_min_time_between_resolutions_ms", 1000),
     ]
-    carriers: list[Any] = [_Unary(token := secret.get_secret_value()), _Streaming(token)]
+    token = secret.get_secret_value()
+    carriers: list[Any] = [_Unary(token), _Streaming(token)]
     if credentials := settings.channel_credentials():
         return grpc.aio.secure_channel(address, credentials, options, interceptors=carriers)
     return grpc.aio.insecure_channel(address, options, interceptors=carriers)

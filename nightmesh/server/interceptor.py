@@ -11,9 +11,9 @@ from google.protobuf.message import DecodeError
 
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.server import Context
-from nightmesh.server.access import Gate, authorize
+from nightmesh.server.access import Gate, authorize, caller
 from nightmesh.server.calls import observed_call
-from nightmesh.server.shares import Shares
+from nightmesh.server.limiter import PerUserLimiter
 
 # Kubernetes probes cannot send a token.
 OPEN_PREFIX = "/grpc.health.v1.Health/"
@@ -22,12 +22,14 @@ CALLS_AT_ONCE_FOR_A_USER = 4
 
 class MeshInterceptor(grpc.aio.ServerInterceptor):
     def __init__(self, gate: Gate) -> None:
-        self._gate, self._shares = gate, Shares(CALLS_AT_ONCE_FOR_A_USER)
+        self._gate = gate
+        self._limiter = PerUserLimiter(CALLS_AT_ONCE_FOR_A_USER)
 
     async def intercept_service(
         self, continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]], handler_call_details: Any
     ) -> Any:
-        handler, path = await continuation(handler_call_details), handler_call_details.method
+        handler = await continuation(handler_call_details)
+        path = handler_call_details.method
         if handler is None or path.startswith(OPEN_PREFIX):
             return handler
         behaviour = handler.unary_unary or handler.unary_stream or handler.stream_unary or handler.stream_stream
@@ -42,14 +44,16 @@ class MeshInterceptor(grpc.aio.ServerInterceptor):
 
         async def answer(request: Any, context: Context) -> Any:
             async with self._serving(path, context):
-                user = getattr(request := parse(request), "user", "")
-                async with self._shares.of(user) if user else nullcontext():
+                request = parse(request)
+                user = getattr(request, "user", "")
+                async with self._limiter.slot(user) if user else nullcontext():
                     return await behaviour(request, context)
 
         async def stream(request: Any, context: Context) -> None:
             # Written, not yielded, so that a cancellation unwinds through here at once.
             async with self._serving(path, context), aclosing(behaviour(parse(request), context)) as responses:
                 async for response in responses:
+                    self._gate.refuse_revoked(caller.get())
                     await _write(context, response)
 
         if handler.request_streaming:

@@ -1,38 +1,38 @@
 import asyncio
 
-from nightmesh.server.shares import MOST_FOR_A_USER, MOST_IN_ALL, Shares
+from nightmesh.server.limiter import MOST_FOR_A_USER, MOST_IN_ALL, PerUserLimiter
 from tests.support.helpers import fails_with
 
 
-async def hold(shares, user, entered, release):
-    async with shares.of(user):
+async def hold(limiter, user, entered, release):
+    async with limiter.slot(user):
         entered.append(user)
         await release.wait()
 
 
 async def test_a_busy_user_waits_and_is_refused_while_others_are_served():
-    shares, entered, release = Shares(at_once=2), [], asyncio.Event()
+    limiter, entered, release = PerUserLimiter(at_once=2), [], asyncio.Event()
     async with asyncio.TaskGroup() as calls:
         for user in [*["busy"] * MOST_FOR_A_USER, "quiet"]:
-            calls.create_task(hold(shares, user, entered, release))
+            calls.create_task(hold(limiter, user, entered, release))
         await asyncio.sleep(0)
         assert entered == ["busy", "busy", "quiet"]
         with fails_with("QUEUE_FULL", "This user") as refused:
-            await hold(shares, "busy", entered, release)
+            await hold(limiter, "busy", entered, release)
         assert refused.value.retry_after
         release.set()
     assert len(entered) == MOST_FOR_A_USER + 1
 
 
 async def test_a_full_service_refuses_and_cancelled_calls_give_their_places_back():
-    shares, entered, release = Shares(at_once=1), [], asyncio.Event()
-    calls = [asyncio.create_task(hold(shares, str(n // 2), entered, release)) for n in range(MOST_IN_ALL)]
+    limiter, entered, release = PerUserLimiter(at_once=1), [], asyncio.Event()
+    calls = [asyncio.create_task(hold(limiter, str(n // 2), entered, release)) for n in range(MOST_IN_ALL)]
     await asyncio.sleep(0)
     with fails_with("QUEUE_FULL", "The service"):
-        await hold(shares, "late", entered, release)
+        await hold(limiter, "late", entered, release)
     for call in calls:
         call.cancel()
     await asyncio.wait(calls)
     release.set()
-    await hold(shares, "0", entered, release)
+    await hold(limiter, "0", entered, release)
     assert entered[-1] == "0"
