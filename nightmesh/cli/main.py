@@ -23,6 +23,7 @@ for command in (
 app.command("eval")(checks.evaluate)
 app.add_typer(sessions.app, name="sessions")
 app.add_typer(runs.app, name="runs")
+app.add_typer(access.tokens_app, name="tokens")
 app.add_typer(memory.app, name="memory")
 
 

@@ -101,7 +101,8 @@ def prune(as_json: AsJson = False) -> None:
     with connect() as mesh:
         ended = {summary.name for summary in mesh.harness.runs() if summary.outcome != pb.OUTCOME_RUNNING}
         for workspace in mesh.tools.workspaces():
-            if (name := workspace.managed.name) in ended and not mesh.harness.report(name).publish_error:
+            name = "/".join(filter(None, (workspace.managed.owner, workspace.managed.name)))
+            if name in ended and not mesh.harness.report(name).publish_error:
                 mesh.tools.send(DeleteWorkspaceRequest(workspace=workspace.id, fencing_token=workspace.fencing_token))
                 pruned.append(name)
     if as_json:

@@ -14,6 +14,7 @@ from nightmesh.sdk.home import Home
 from nightmesh.sdk.inference import InferenceClient
 from nightmesh.sdk.memory import MemoryClient
 from nightmesh.sdk.profile import read_profile
+from nightmesh.sdk.tokens import TokensClient
 from nightmesh.sdk.tools import ToolsClient
 from nightmesh.sdk.transport import Transport
 
@@ -29,6 +30,7 @@ class Mesh:
         self.memory = MemoryClient(self._transports["memory"])
         self.tools = ToolsClient(self._transports["tools"])
         self.harness = HarnessClient(self._transports["harness"])
+        self.tokens = TokensClient(self._transports)
 
     def back_up(self, path: str | os.PathLike[str]) -> dict[str, int]:
         """Returns how many spaces each store had."""

@@ -1,5 +1,6 @@
 """What each kind of token reaches, on every route."""
 
+from contextvars import copy_context
 from datetime import timedelta
 
 import grpc
@@ -7,8 +8,9 @@ import httpx
 import pytest
 from google.protobuf.message_factory import GetMessageClass
 
-from nightmesh.security.tokens import Caller, new_signing_key, sign
-from nightmesh.v1 import backup_pb2, harness_pb2, inference_pb2, memory_pb2, tools_pb2
+from nightmesh.security.tokens import GRANTS, Caller, new_signing_key, sign
+from nightmesh.server.access import HARNESS, authorize, caller
+from nightmesh.v1 import backup_pb2, harness_pb2, inference_pb2, memory_pb2, tokens_pb2, tools_pb2
 from tests.support.helpers import fails_with
 
 PROTOS = [
@@ -18,6 +20,8 @@ PROTOS = [
     ("harness", harness_pb2),
     ("memory", backup_pb2),
     ("harness", backup_pb2),
+    ("memory", tokens_pb2),
+    ("harness", tokens_pb2),
 ]
 
 
@@ -55,14 +59,15 @@ def test_the_services_token_reaches_no_harness_setting_or_backup(mesh, model):
         "UpdateConfig",
         "BackUp",
         "Restore",
-        *(each.name for each in harness_pb2._HARNESSSERVICE.methods),
+        "RevokeTokens",
+        *(method.name for method in harness_pb2._HARNESSSERVICE.methods),
     }
 
 
 def test_a_user_has_their_own_memory_and_sessions(mesh, chat, user):
     with mesh.connect(token(mesh, user)) as own:
         turn = own.harness.chat(user="", text="My desk is A1.")
-        assert [each.name for each in own.harness.sessions(user)] == [turn.session]
+        assert [session.name for session in own.harness.sessions(user)] == [turn.session]
     assert mesh.client.memory.search(user, "desk").evidence[0].text == "My desk is A1."
 
 
@@ -78,18 +83,39 @@ def test_a_workspace_must_be_granted_by_its_whole_name(mesh, night, chat, user):
 def test_a_run_is_its_owners_alone(mesh, night, user):
     with (
         mesh.connect(token(mesh, user, night.repository)) as own,
-        mesh.connect(token(mesh, "bo", night.repository)) as bo,
+        mesh.connect(token(mesh, f"bo/{user}", night.repository)) as bo,
     ):
         assert own.harness.run(night.task(1, owner="bo")).greens == 1
-        night.run(2)
-        assert [(each.name, each.greens) for each in own.harness.runs()] == [(night.name, 2)]
+        assert [(run.name, run.greens) for run in own.harness.runs()] == [(night.name, 1)]
         assert not list(bo.harness.runs())
         for call in (bo.harness.report, bo.harness.stop_run, lambda name: list(bo.harness.watch_run(name))):
             with fails_with("RUN_NOT_FOUND") as caught:
                 call(night.name)
             assert night.name not in caught.value.hint
-        with fails_with("NOT_ALLOWED", "taken"):
-            bo.harness.start_run(night.task(3))
+        assert mesh.client.harness.report(night.name).greens == 1
+
+        report = bo.harness.run(night.task(2))
+        assert (report.greens, report.steps, report.branch) == (2, 2, f"nightmesh-{night.name}")
+        assert own.harness.report(night.name).branch == f"nightmesh/{night.name}"
+    listed = {run.name: run.greens for run in mesh.client.harness.runs() if night.name in run.name}
+    assert listed == {f"{user}/{night.name}": 1, f"bo/{user}/{night.name}": 2}
+    assert all(mesh.client.harness.report(name).greens == greens for name, greens in listed.items())
+    with fails_with("RUN_NOT_FOUND", "Several users"):
+        mesh.client.harness.report(night.name)
+
+
+@pytest.mark.parametrize("field", [{"network": True}, {"setup": "true"}, {"webhook": "http://127.0.0.1:9/"}])
+def test_what_reaches_the_network_must_be_granted(field):
+    [name] = field
+    request = harness_pb2.StartRunRequest(task=field)
+
+    def start_with(*grants):
+        caller.set(Caller(role="user", user="ada", grants=grants))
+        authorize(f"{HARNESS}/StartRun", request)
+
+    with fails_with("NOT_ALLOWED", f"--grant {name}"):
+        copy_context().run(start_with, *(set(GRANTS) - {name}))
+    copy_context().run(start_with, name)
 
 
 def test_http_keeps_a_user_to_their_own_memory(mesh, chat, user):

@@ -40,7 +40,7 @@ def saved(tmp_path_factory):
             client.memory.configure(hops=2)
             for text in ("我的工位是 D-9021", "My cat is Tom."):
                 client.harness.chat(user="ada", session="s", text=text)
-            assert client.back_up(folder / "backup.zip") == {"memory": 2, "harness": 2}
+            assert client.back_up(folder / "backup.zip") == {"memory": 2, "harness": 3}
             return folder / "backup.zip", contents(client)
 
 

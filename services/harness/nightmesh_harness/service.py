@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from nightmesh.server.background import in_background
-from nightmesh.server.backup import serve_backups
 from nightmesh.server.server import Host
 from nightmesh.storage import open_store
 from nightmesh.v1.harness_pb2_grpc import add_HarnessServiceServicer_to_server
@@ -13,6 +12,9 @@ from nightmesh_harness.chat.sessions import Sessions
 from nightmesh_harness.chat.sweeper import SessionSweeper
 from nightmesh_harness.openai_api.routes import serving_openai
 from nightmesh_harness.peers import connect_peers
+from nightmesh_harness.runs.backups import serve_backups_with_runs
+from nightmesh_harness.runs.control import RunControl
+from nightmesh_harness.runs.index import RunIndex
 from nightmesh_harness.runs.scheduler import Scheduler
 from nightmesh_harness.servicer import HarnessServicer
 from nightmesh_harness.settings import HarnessSettings
@@ -22,10 +24,13 @@ from nightmesh_harness.settings import HarnessSettings
 async def lifespan(host: Host[HarnessSettings]) -> AsyncIterator[None]:
     settings = host.settings
     async with open_store(settings, "harness") as store, connect_peers(settings) as peers:
-        scheduler, sessions = Scheduler(store, peers, settings), Sessions(store, peers)
+        index = RunIndex(store)
+        scheduler = Scheduler(store, index, peers, settings)
+        sessions = Sessions(store, peers)
         chats = Chats(store, peers, settings, sessions)
-        add_HarnessServiceServicer_to_server(HarnessServicer(store, chats, sessions, scheduler), host.server)
-        serve_backups(host, store)
+        servicer = HarnessServicer(store, chats, sessions, RunControl(store, index), scheduler)
+        add_HarnessServiceServicer_to_server(servicer, host.server)
+        serve_backups_with_runs(host, store, index)
         async with (
             serving_openai(host, chats),
             in_background(scheduler.serve()),

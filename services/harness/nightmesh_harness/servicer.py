@@ -10,13 +10,17 @@ from nightmesh.v1.harness_pb2_grpc import HarnessServiceServicer
 from nightmesh_harness.chat import compaction
 from nightmesh_harness.chat.chats import Chats
 from nightmesh_harness.chat.sessions import Sessions
-from nightmesh_harness.runs import control
+from nightmesh_harness.runs.control import RunControl
 from nightmesh_harness.runs.scheduler import Scheduler
 
 
 class HarnessServicer(HarnessServiceServicer):
-    def __init__(self, store: Store, chats: Chats, sessions: Sessions, scheduler: Scheduler) -> None:
-        self._store, self._chats, self._sessions, self._scheduler = store, chats, sessions, scheduler
+    def __init__(self, store: Store, chats: Chats, sessions: Sessions, runs: RunControl, scheduler: Scheduler) -> None:
+        self._store = store
+        self._chats = chats
+        self._sessions = sessions
+        self._runs = runs
+        self._scheduler = scheduler
 
     async def Chat(self, request: pb.ChatRequest, context: Context) -> AsyncIterator[pb.ChatResponse]:
         async with aclosing(self._chats.take(request)) as events:
@@ -48,19 +52,19 @@ class HarnessServicer(HarnessServiceServicer):
         return pb.ConfigureChatResponse(history_tokens=await compaction.configure(self._store, request))
 
     async def StartRun(self, request: pb.StartRunRequest, context: Context) -> pb.StartRunResponse:
-        response = await control.start(self._store, request)
+        response = await self._runs.start(request)
         self._scheduler.wake()
         return response
 
     async def StopRun(self, request: pb.StopRunRequest, context: Context) -> pb.StopRunResponse:
-        return await control.stop(self._store, request)
+        return await self._runs.stop(request)
 
     async def GetRun(self, request: pb.GetRunRequest, context: Context) -> pb.GetRunResponse:
-        return pb.GetRunResponse(report=await control.report(self._store, request.name))
+        return pb.GetRunResponse(report=await self._runs.report(request.name))
 
     async def ListRuns(self, request: pb.ListRunsRequest, context: Context) -> pb.ListRunsResponse:
-        return await control.list_runs(self._store, request)
+        return await self._runs.list_runs(request)
 
     async def WatchRun(self, request: pb.WatchRunRequest, context: Context) -> AsyncIterator[pb.WatchRunResponse]:
-        async for event in control.watch(self._store, request):
+        async for event in self._runs.watch(request):
             yield pb.WatchRunResponse(event=event)

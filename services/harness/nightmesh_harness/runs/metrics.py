@@ -22,8 +22,9 @@ SURVIVAL = Gauge("nightmesh_run_constraint_survival_ratio", "Windows that held a
 REFUSALS = Gauge("nightmesh_run_refusals", "Actions that a constraint refused.", ["run", "constraint"])
 
 
-def export(report: pb.Report) -> None:
-    run, budget = report.name, report.budget
+def export(run: str, report: pb.Report) -> None:
+    """`run` is the ledger's key, which tells two users' runs of one name apart without naming either."""
+    budget = report.budget
     for name, gauge in COUNTS.items():
         gauge.labels(run).set(getattr(report, name))
     for outcome in set(pb.Outcome.values()) - {pb.OUTCOME_UNSPECIFIED}:

@@ -24,12 +24,15 @@ FOREIGN_WORKSPACE = "A workspace of this name belongs to another ledger. Give th
 log = structlog.get_logger()
 
 
-class Tenure:
+class RunLease:
     def __init__(
         self, store: Store, peers: Peers, settings: HarnessSettings, ledger: Ledger, fencing_token: int
     ) -> None:
-        self._store, self._peers, self._settings = store, peers, settings
-        self._ledger, self._fencing_token = ledger, fencing_token
+        self._store = store
+        self._peers = peers
+        self._settings = settings
+        self._ledger = ledger
+        self._fencing_token = fencing_token
 
     async def serve(self) -> None:
         """Returns once the run has ended."""
@@ -40,7 +43,7 @@ class Tenure:
         except asyncio.CancelledError:
             await self._ledger.record(leaving=True)
             raise
-        metrics.export(report_of(self._ledger))
+        metrics.export(self._ledger.key, report_of(self._ledger))
 
     async def _serve_submission(self) -> None:
         state = self._ledger.state
@@ -63,7 +66,7 @@ class Tenure:
         if not await self._store.renew(self._ledger.space, self._fencing_token, self._settings.lease_seconds):
             raise fenced()
         await self._ledger.record()
-        metrics.export(report_of(self._ledger))
+        metrics.export(self._ledger.key, report_of(self._ledger))
 
 
 async def _ending_of(run: Run) -> pb.RunEvent.Ended:
