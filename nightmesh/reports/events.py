@@ -25,7 +25,7 @@ def describe(event: RunEvent) -> str:
             return "Preparing the workspace."
         case "preflight":
             passing = ", ".join(event.preflight.already_passing[:30]) or "none"
-            return " ".join([f"Checks that pass already: {passing}.", *event.preflight.sandbox_limits])
+            return "\n".join([f"Checks that pass already: {passing}.", *event.preflight.sandbox_limits])
         case "new_round":
             return "This is a new checklist, so its budget starts afresh."
         case "attempt_started":

@@ -7,6 +7,7 @@ from nightmesh.testing.git import git, write_files
 from nightmesh.testing.night import APPEND
 from nightmesh.testing.scripted_model import calls, in_turn, once, prompt_of, says, shell
 from nightmesh.v1 import harness_pb2 as pb
+from nightmesh_harness.runs import checks
 from nightmesh_harness.runs.model import RunModel
 from tests.harness.test_runs import states
 
@@ -169,6 +170,11 @@ class TestCode:
     def test_repairs_end_at_a_repeat_or_after_three(self, triple, model, factors, replies):
         model.script = in_turn(*(code(f"def triple(n):\n    return {factor} * n") for factor in factors))
         assert triple().replies == replies
+
+    def test_code_that_never_ends_is_stopped_long_before_the_time_limit(self, triple, model, monkeypatch):
+        monkeypatch.setattr(checks, "SHORTEST_LIMIT_SECONDS", 0)
+        model.script = in_turn(code("def triple(n):\n    while True:\n        __import__('time').sleep(1)"))
+        assert "time limit" in triple(check_timeout={"seconds": 3600}).items[0].last_failure.failure
 
     def test_definitions_can_be_written_with_a_tool(self, triple, model):
         arguments = {"path": "shop.py", "code": "def triple(n):\n    return 3 * n"}

@@ -1,29 +1,42 @@
 """The checks that the harness runs itself. The model's word never counts."""
 
+import math
 import re
 import shlex
+import time
 from collections.abc import Mapping, Sequence
 
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.tools_pb2 import CommandResult
 from nightmesh_harness.runs.diagnosis import how_it_failed, what_matters, why_it_cannot_run
-from nightmesh_harness.runs.state import RunState
+from nightmesh_harness.runs.state import MAX_FAILURES, RunState
 from nightmesh_harness.runs.workspace import RunWorkspace
 
 # A command may have 100,000 bytes.
 BATCH_BYTES = 60_000
+SHORTEST_LIMIT_SECONDS = 30
 
 
 class Checks:
     def __init__(self, workspace: RunWorkspace) -> None:
         self._workspace = workspace
         self._at_head: dict[str, CommandResult] = {}
+        self._seconds_taken: dict[str, float] = {}
 
     async def before_work(self, command: str) -> CommandResult:
         """How a check does on the last green point. It may leave files in the workspace."""
         if command not in self._at_head:
+            started = time.monotonic()
             self._at_head[command] = await self._workspace.check(command)
+            self._seconds_taken[command] = time.monotonic() - started
         return self._at_head[command]
+
+    def time_limit(self, command: str, failures: int) -> int:
+        """Code that never ends must not cost `check_timeout` at every try. A slow check gets all of it in the end."""
+        whole = self._workspace.check_seconds
+        if failures >= MAX_FAILURES - 1 or command not in self._seconds_taken:
+            return whole
+        return min(whole, math.ceil(max(SHORTEST_LIMIT_SECONDS, 10 * self._seconds_taken[command]) * 4**failures))
 
     def note_green_point(self, passing: Sequence[str]) -> None:
         self._at_head = dict.fromkeys(passing, CommandResult())
@@ -47,14 +60,12 @@ class Checks:
                 return found, f"{subject}, `{command[:200]}`, cannot run. {cause}\n{printed}".rstrip()
         return found, ""
 
-    async def first_failure(
-        self, subjects: Mapping[str, str], snapshot: str, omit: Sequence[str] = ()
-    ) -> pb.Attempt | None:
+    async def first_failure(self, subjects: Mapping[str, str], snapshot: str, seconds: int = 0) -> pb.Attempt | None:
         """`subjects` has, for each command, how a sentence about its failure starts."""
         for batch in _batches(list(subjects)):
-            passed = await self._count_passing_together(batch, snapshot) if len(batch) > 2 and not omit else 0
+            passed = await self._count_passing_together(batch, snapshot) if len(batch) > 2 else 0
             for command in batch[passed:]:
-                result = await self._workspace.check(command, snapshot, omit=omit)
+                result = await self._workspace.check(command, snapshot, seconds=seconds)
                 if result.exit_code:
                     return pb.Attempt(failure=f"{subjects[command]} {how_it_failed(result)}.", output=result.output)
         return None

@@ -22,6 +22,7 @@ class Prover:
         self._workspace = workspace
         self._checks = checks
         self.check = next(iter(before))
+        self._seconds = checks.time_limit(self.check, len(state.failures_of(item)))
         self.output_before = before[self.check].output
         self.needs_new_test = not (state.checklist.has_own_check(item) and before[self.check].exit_code)
 
@@ -30,7 +31,7 @@ class Prover:
         standing = standing_checks(self._state)
         standing.pop(self.check, None)
         failure = (
-            await self._checks.first_failure({self.check: "Its check"}, work.snapshot)
+            await self._checks.first_failure({self.check: "Its check"}, work.snapshot, self._seconds)
             or await self._checks.first_failure(standing, work.snapshot)
             or await self._failure_hidden_by_new_tests(work, list(standing))
         )
