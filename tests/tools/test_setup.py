@@ -128,6 +128,13 @@ def test_a_users_set_up_gets_the_mirror_without_the_operators_credentials(open_c
     assert address.startswith("http://127.0.0.1:") and npmrc == f"registry={address}"
 
 
+def test_set_up_sees_the_packages_of_an_index_on_disk(open_copy, user_home, tmp_path, monkeypatch):
+    write_files(tmp_path / "index", {"simple/a/index.html": "1", "packages/a.whl": "2", "private": "3"})
+    monkeypatch.setenv("PIP_INDEX_URL", (tmp_path / "index/simple").as_uri())
+    command = f"cd {tmp_path}/index; cat simple/a/index.html packages/a.whl private 2> /dev/null"
+    assert open_copy().SetUp(command=command).result.output == "12"
+
+
 def test_each_package_managers_settings_are_read(user_home, monkeypatch):
     files = {
         ".config/uv/uv.toml": '[[index]]\nurl = "https://uv.test/simple"\ndefault = true\n',

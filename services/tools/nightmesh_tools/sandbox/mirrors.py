@@ -48,6 +48,8 @@ class Mirrors:
         values = [value for name, value in (self.variables | self.npmrc).items() if NAMES_PATHS.search(name)]
         words = [word for value in values for word in (value, *re.split(r"[\s,|]+", value))]
         paths = [Path(unquote(urlsplit(word).path) if word.startswith("file://") else word) for word in words]
+        # The pages of a Python index on disk link to the packages, which lie beside them.
+        paths += [path.with_name(name) for path in paths if path.name == "simple" for name in ("files", "packages")]
         return sorted({path for path in paths if path.is_absolute() and os.path.exists(path)})  # noqa: PTH110
 
     def crate_folders(self) -> list[Path]:
