@@ -97,8 +97,15 @@ def test_what_an_answer_has_from_nowhere(question, answer, missing):
 
 
 @pytest.mark.parametrize(
-    ("answer", "is_claim"),
-    [("I've added it.", True), ("已经把它加到清单里了。", True), ("The rope was replaced in May.", False)],
+    ("question", "answer", "is_claim"),
+    [
+        ("Put rope on the list.", "I've added it.", True),
+        ("Put rope on the list.", "Sure, I will add it to the list.", True),
+        ("清单上要有绳子。", "已经把它加到清单里了。", True),
+        ("Thanks.", "I'll add more if you like.", False),
+        ("Which berth is ours now?", "The berth has been changed to 12.", False),
+        ("What did you just do?", "I added rope to the list.", False),
+    ],
 )
-def test_a_claim_to_have_changed_something(answer, is_claim):
-    assert bool(claimed_change(answer, SOURCES)) == is_claim
+def test_a_claim_to_have_changed_something(question, answer, is_claim):
+    assert bool(claimed_change(question, answer)) == is_claim

@@ -44,10 +44,18 @@ NO_ASSERTION = _pattern(
     r"\b(?:not|no|cannot)\b|n['’]t\b|[?？]$|^(?:use|run|create|add|open|set|install|put|make)\b",
     r"可以|建议|例如|比如|如果|通常|默认|没有|不知道|无法",
 )
-CHANGE_VERBS = "added|removed|deleted|updated|created|written|wrote|saved|changed|renamed|replaced|edited|appended|set"
+CHANGED = "(?:added|removed|deleted|updated|created|written|wrote|saved|changed|renamed|replaced|edited|appended|set)"
 CHANGE = _pattern(
-    rf"(?:^|\bI(?:['’]ve| have)? |\b(?:has|have) been |\bis now )(?:now |successfully |just )?({CHANGE_VERBS})\b",
-    r"已经?[^，。]{0,30}?(添加|加到|加入|加上|删除|删掉|移除|更新|修改|改为|改成|创建|写入|保存)",
+    rf"\bI(?:['’]ve| have)? (?:now |successfully |just )?{CHANGED}\b",
+    # A small model often announces a change, and then ends its reply.
+    r"\b(?:I['’]ll|I will|let me) (?:now )?(?:add|remove|delete|update|create|save|change|rename|replace|edit|append)\b",
+    r"\bhere(?:['’]s| is) (?:the|your) (?:updated|modified|edited)\b",
+    rf"(?:\b(?:has|have) been |\bis now )(?:now |successfully |just )?{CHANGED}\b|^(?:added|removed|updated|created)\b",
+    r"已[^，。]{0,30}?(?:添加|加到|加入|加上|删除|删掉|移除|更新|修改|改为|改成|创建|写入|保存)",
+)
+ASKS_FOR_INFORMATION = _pattern(
+    r"^(?:wh[a-z]{1,3}|how|is|are|was|were|has|have|did|does|tell|show|remind|summari[sz]e|read)\b",
+    r"什么|哪|谁|多少|几|了[吗没]|总结",
 )
 # Names that an answer may use for what it sees, though no file spells them out.
 COMMON_NAMES = {"python", "markdown", "english", "chinese", "linux", "mrs", "line", "file"}
@@ -97,14 +105,13 @@ def unsupported(question: str, answer: str, sources: Sources) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def claimed_change(answer: str, sources: Sources) -> str:
+def claimed_change(question: str, answer: str) -> str:
     """The sentence, if any, that says that something has just been changed."""
+    # In answer to a question, it only reports what a note says, or what an earlier turn did.
+    if ASKS_FOR_INFORMATION.search(question.strip()):
+        return ""
     for sentence in _sentences(answer):
-        found = CHANGE.search(sentence)
-        # "The demo has been changed" may only report what a note says.
-        if found and not any(
-            (found[1] or found[2]).casefold() in passage.text.casefold() for passage in sources.passages
-        ):
+        if CHANGE.search(sentence) and not re.search(r"\bif\b|如果", sentence, re.IGNORECASE):
             return sentence
     return ""
 

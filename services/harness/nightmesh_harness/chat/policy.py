@@ -129,7 +129,7 @@ class ChatPolicy:
             has_folder=folder is not None,
             is_about_the_user=self._prompt.is_about_the_user,
         )
-        if folder and not turn.change_set and (claim := grounding.claimed_change(answer, sources)):
+        if folder and not turn.change_set and (claim := grounding.claimed_change(turn.text, answer)):
             changed_memory = turn.observed.written or turn.observed.hidden
             if grounding.names_a_file(claim) or not changed_memory:
                 return [claim], prompts.NOTHING_CHANGED if folder.is_writable else prompts.READ_ONLY, folder.is_writable

@@ -63,7 +63,7 @@ AFTER_A_REPEAT = "You have made this call before. Now answer in plain text, from
 AFTER_A_CHANGE = "If that is all that I asked for, just confirm it in plain text."
 NOT_RUN = "This call was not run."
 ANSWER_NOW = "Use no more tools. Answer my message in plain words, from what you have found so far."
-NOTHING_CHANGED = "No file has changed. Call the tool that makes the change."
+NOTHING_CHANGED = "No file has changed. Make the change now, with add_line, remove_line, edit_file or write_file."
 READ_ONLY = "No file has changed, since the folder is read-only. Tell me so, and that --write allows changes."
 
 RECALLED_CHARACTERS = 600

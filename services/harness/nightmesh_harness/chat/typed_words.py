@@ -62,7 +62,7 @@ def _without_code(text: str) -> str:
 
 
 def _without_blocks(text: str) -> str:
-    kept = []
+    kept: list[str] = []
     for _ in range(MAX_BLOCKS):
         if not (tag := OPENING_TAG.search(text)):
             return "\n".join([*kept, text])
