@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, aclosing
 
 from nightmesh.core.errors import require, require_text
 from nightmesh.core.wire import MAX_NAME_CHARACTERS, MAX_TEXT_CHARACTERS
-from nightmesh.server.shares import Shares
+from nightmesh.server.limiter import PerUserLimiter
 from nightmesh.storage.store import Store, opaque
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh_harness.chat.history import History
@@ -26,7 +26,7 @@ class Chats:
         self._peers = peers
         self._settings = settings
         self._sessions = sessions
-        self._shares = Shares(TURNS_AT_ONCE_FOR_A_USER)
+        self._limiter = PerUserLimiter(TURNS_AT_ONCE_FOR_A_USER)
         token = settings.service_token or settings.token
         self.marks = MarkStore(store, peers, token.get_secret_value() if token else "")
 
@@ -35,7 +35,7 @@ class Chats:
         # Without memory or a session, nothing is kept under anyone's name.
         if request.user or not is_resent or request.memory != pb.MEMORY_MODE_OFF:
             require_text("user", request.user, MAX_NAME_CHARACTERS)
-        async with self._shares.of(request.user), AsyncExitStack() as stack:
+        async with self._limiter.slot(request.user), AsyncExitStack() as stack:
             history: History
             if is_resent:
                 history = self._resent_history(request)
