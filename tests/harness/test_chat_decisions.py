@@ -102,6 +102,7 @@ def test_what_an_answer_has_from_nowhere(question, answer, missing):
         ("Put rope on the list.", "I've added it.", True),
         ("Put rope on the list.", "Sure, I will add it to the list.", True),
         ("清单上要有绳子。", "已经把它加到清单里了。", True),
+        ("Draft a mail to say I've updated the map.", "Hi Bo,\nI've updated the map.", False),
         ("Thanks.", "I'll add more if you like.", False),
         ("Which berth is ours now?", "The berth has been changed to 12.", False),
         ("What did you just do?", "I added rope to the list.", False),

@@ -48,9 +48,10 @@ CHANGED = "(?:added|removed|deleted|updated|created|written|wrote|saved|changed|
 CHANGE = _pattern(
     rf"\bI(?:['’]ve| have)? (?:now |successfully |just )?{CHANGED}\b",
     # A small model often announces a change, and then ends its reply.
-    r"\b(?:I['’]ll|I will|let me) (?:now )?(?:add|remove|delete|update|create|save|change|rename|replace|edit|append)\b",
+    r"\b(?:I['’]ll|I will|let me) (?:now )?(?:add|remove|delete|update|create|save|change|rename|edit|append)\b",
     r"\bhere(?:['’]s| is) (?:the|your) (?:updated|modified|edited)\b",
-    rf"(?:\b(?:has|have) been |\bis now )(?:now |successfully |just )?{CHANGED}\b|^(?:added|removed|updated|created)\b",
+    rf"(?:\b(?:has|have) been |\bis now )(?:now |successfully |just )?{CHANGED}\b",
+    r"^(?:added|removed|updated|created)\b",
     r"已[^，。]{0,30}?(?:添加|加到|加入|加上|删除|删掉|移除|更新|修改|改为|改成|创建|写入|保存)",
 )
 ASKS_FOR_INFORMATION = _pattern(
@@ -66,6 +67,8 @@ CHINESE_DIGITS = "零一二三四五六七八九十"
 SIZE_TOLERANCE = 0.1
 # A sentence of so few terms takes its subject from the question.
 FRAGMENT_TERMS = 3
+# A reply reports its work at the start. Further down, "I added" is more likely part of a letter or a story.
+OPENING_SENTENCES = 2
 MAX_SOURCE_PATHS = 5
 
 
@@ -110,8 +113,11 @@ def claimed_change(question: str, answer: str) -> str:
     # In answer to a question, it only reports what a note says, or what an earlier turn did.
     if ASKS_FOR_INFORMATION.search(question.strip()):
         return ""
-    for sentence in _sentences(answer):
-        if CHANGE.search(sentence) and not re.search(r"\bif\b|如果", sentence, re.IGNORECASE):
+    for sentence in _sentences(answer)[:OPENING_SENTENCES]:
+        found = CHANGE.search(sentence)
+        if not found or re.search(r"\bif\b|如果", sentence, re.IGNORECASE):
+            continue
+        if found[0].casefold() not in question.casefold():  # or it is the user's own claim, in a text drafted for them
             return sentence
     return ""
 
