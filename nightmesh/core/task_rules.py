@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
+from urllib.parse import urlsplit
 
 from google.protobuf.json_format import MessageToDict, SerializeToJsonError
 from jsonschema import Draft202012Validator
@@ -86,6 +87,8 @@ def _problems_beyond_schema(task: dict[str, Any]) -> Iterator[Problem]:
         yield Problem(("workspace",), "holds a credential", "Give it to git's credential helper instead.")
     if not (task["workspace"].startswith(("/", "file://")) or is_git_url(task["workspace"])):
         yield Problem(("workspace",), "is neither an absolute path nor a git URL", "Give one of the two.")
+    if task.get("webhook") and not _is_http_address(task["webhook"]):
+        yield Problem(("webhook",), "is not an address", "Give a host, a port up to 65535 if any, and no spaces.")
     for section, wording in (("constraints", "text"), ("items", "description")):
         yield from _entry_problems(section, task.get(section, []), wording)
     yield from _pattern_problems(("protect",), task.get("protect", []))
@@ -122,3 +125,11 @@ def _entry_problems(section: str, entries: list[dict[str, Any]], wording: str) -
         if not entry[wording].strip():
             yield Problem((section, index, wording), "is empty", "Say it in a sentence.")
         seen.add(entry["id"])
+
+
+def _is_http_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return bool(parts.hostname) and parts.port != 0 and url.isprintable() and " " not in url
+    except ValueError:
+        return False
