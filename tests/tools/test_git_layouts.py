@@ -191,10 +191,14 @@ async def test_submodules_are_there_to_read_and_never_change(with_submodules, op
         copy.workspace.check_writable(copy.root.joinpath("vendor/lib/lib.txt").relative_to(copy.root))
 
 
-async def test_a_submodule_that_the_user_has_not_checked_out_stays_empty(with_submodules, open_copy):
+async def test_a_submodule_that_the_user_has_not_checked_out_is_empty_until_they_do(with_submodules, open_copy):
     copy = await open_copy(clone := cloned()(with_submodules))
     copy.commit("echo two >> a.txt; rmdir vendor/lib; mkdir vendor/lib")
     assert git(clone, "diff", "--name-only", "main", "nightmesh/night") == "a.txt"
+    git(clone, "config", "submodule.vendor/lib.url", str(with_submodules / "vendor/lib"))
+    git(clone, *LOCAL_SUBMODULES, "update", "--init")
+    managed.rollback((await open_copy(clone)).workspace, None)
+    assert copy.run("cat vendor/lib/lib.txt") == "lib\n"
 
 
 async def test_a_urls_submodules_are_fetched_for_the_operator_alone(with_submodules, open_copy, tmp_path, monkeypatch):

@@ -116,10 +116,9 @@ class Branch:
 
     def _remove_stale_locks(self) -> None:
         """A killed git leaves them, and only this service, one call at a time, runs git here."""
-        for pattern in ("*.lock", "*/*.lock", "git/refs/**/*.lock", "git/modules/*/*.lock"):
+        for pattern in ("*.lock", "git/*.lock", "set-up-git/*.lock", "git/refs/**/*.lock", "git/modules/*/**/*.lock"):
             for lock in self._workspace.state.glob(pattern):
-                if lock.parent != self._git.tree:
-                    lock.unlink()
+                lock.unlink()
 
     def _follow_source(self, refs: Mapping[str, str], before_moving: Callable[[], None]) -> None:
         git = self._git
@@ -137,10 +136,10 @@ class Branch:
 
         if head != ours:
             before_moving()
-        if not self._workspace.is_checked_out or not Submodules(git).are_known:
+        if head != source_head:
             self._source.fetch_files(head)
-            # The operator's credentials must not bring a user the repositories that a submodule names.
-            Submodules(git).fetch(self._source.location, head, source_head, from_network=not self._managed.owner)
+        # The operator's credentials must not bring a user the repositories that a submodule names.
+        Submodules(git).fetch(self._source.location, head, source_head, from_network=not self._managed.owner)
         if head == source_head and (is_unused or not theirs):
             git("update-ref", START, head)
         if ref != self._ref and ours:

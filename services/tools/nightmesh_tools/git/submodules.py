@@ -30,10 +30,6 @@ class Submodules:
         self._top = top
         self._file = top.directory / "submodules.json"
 
-    @property
-    def are_known(self) -> bool:
-        return self._file.exists()
-
     def read(self) -> list[Submodule]:
         """Each comes after the one that holds it."""
         return LISTING.validate_json(self._file.read_bytes()) if self._file.exists() else []
