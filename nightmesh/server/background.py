@@ -35,12 +35,13 @@ async def in_background(work: Coroutine[Any, Any, Result]) -> AsyncIterator[asyn
     Any other caller must look at the task's result itself.
     """
     on_death = _supervisors.get(asyncio.current_task())
+    name = getattr(work, "__qualname__", "")
 
     def report(task: asyncio.Task[Result]) -> None:
         if on_death and (task.cancelled() or task.exception()):
             error = None if task.cancelled() else task.exception()
-            log.error("a background task died", task=work.__qualname__, exc_info=error)
-            on_death(MeshError(Reason.INTERNAL, f"The background task {work.__qualname__} died.", SEE_LOGS))
+            log.error("a background task died", task=name, exc_info=error)
+            on_death(MeshError(Reason.INTERNAL, f"The background task {name} died.", SEE_LOGS))
 
     task = asyncio.create_task(work)
     task.add_done_callback(report)

@@ -81,8 +81,8 @@ class Branch:
         if not (base := self._git.attempt("merge-base", head, SOURCE_HEAD)):
             message = f"{name} shares no history with the HEAD of {self._source.location}."
             raise MeshError(Reason.GIT_FAILED, message, "Check out the branch it came from, or rename the run.")
-        error = "" if head == self._git.resolve(PUBLISHED) else self._publish(head)
-        return pb.OpenWorkspaceResponse(head=head, base=base, branch=name, publish_error=error)
+        publish_error = "" if head == self._git.resolve(PUBLISHED) else self._publish(head)
+        return pb.OpenWorkspaceResponse(head=head, base=base, branch=name, publish_error=publish_error)
 
     def commit(self, request: pb.CommitRequest) -> pb.CommitResponse:
         if (head := self.head) != request.expected_head:
