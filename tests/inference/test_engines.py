@@ -1,7 +1,8 @@
-"""One conformance suite for every engine. `torch` and `vllm` run a real model; `openai` relays it from `torch`."""
+"""One conformance suite for every engine. Each runs a real model, and `openai` is run against real servers."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import jsonschema
 import psutil
@@ -9,11 +10,13 @@ import pytest
 from prometheus_client import REGISTRY
 
 from nightmesh import MeshError
+from nightmesh.core.hub import fetch_model
 from nightmesh.testing.hosted import hosted
 from nightmesh.testing.local_mesh import SMALL_MODEL
-from nightmesh.testing.scripted_model import Upstream, calls, says
 from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import inference_pb2 as pb
+from tests.inference.real_templates import real_template
+from tests.inference.servers import llama_server, ollama
 from tests.support.helpers import fails_with
 
 CONTEXT = 1024
@@ -32,48 +35,36 @@ TOOLS = [
 COUNT = "Count from 1 to 500, separated by commas."
 
 
+# `ollama` runs only when it is asked for, with --engine.
+ENGINES = ["llamacpp", "torch", "llama-server"]
+SERVERS = {"llama-server": llama_server, "ollama": ollama}
+
+pytestmark = pytest.mark.slow
+
+
 def pytest_generate_tests(metafunc):
-    metafunc.parametrize(
-        "mesh", metafunc.config.getoption("engine") or ["llamacpp", "torch", "openai"], indirect=True, scope="module"
-    )
-
-
-def relaying(inference):
-    """An OpenAI server in front of a real model."""
-
-    def script(body):
-        choice = body.get("tool_choice", "auto")
-        named = isinstance(choice, dict)
-        request = ask(
-            body["messages"][-1]["content"],
-            **{key: body[key] for key in ("max_tokens", "temperature", "seed", "stop") if key in body},
-        )
-        request.tools.extend(TOOLS if "tools" in body else [])
-        request.tool_choice.mode = pb.ToolChoice.Mode.Value("MODE_REQUIRED" if named else f"MODE_{choice.upper()}")
-        request.tool_choice.name = choice["function"]["name"] if named else ""
-        if inference.count_tokens(request.messages).tokens + request.sampling.max_tokens > CONTEXT:
-            return 400, f"This model's maximum context length is {CONTEXT} tokens."
-        done = inference.generate(request)
-        if done.message.tool_calls:
-            return calls(*[(each.name, each.arguments_json) for each in done.message.tool_calls])
-        return says(done.message.content, finish="stop" if done.finish_reason == pb.FINISH_REASON_STOP else "length")
-
-    return script
+    metafunc.parametrize("engine", metafunc.config.getoption("engine") or ENGINES, scope="module")
 
 
 @pytest.fixture(scope="module")
-def mesh(request):
-    engine = "llamacpp" if request.param == "openai" else request.param
-    settings = {"model": SMALL_MODEL, "context_length": CONTEXT, "queue_depth": 4, "enforce_eager": True}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("VLLM_CPU_KVCACHE_SPACE", "2")
-        with hosted("inference", engine=engine, **settings) as local:
-            if request.param != "openai":
-                yield local.client.inference
-                return
-            upstream = Upstream(relaying(local.client.inference), CONTEXT)
-            with upstream, hosted("inference", engine="openai", upstream_url=upstream.url) as front:
-                yield front.client.inference
+def mesh(engine, tmp_path_factory):
+    with ExitStack() as stack:
+        if engine in SERVERS:
+            url = stack.enter_context(SERVERS[engine](tmp_path_factory.mktemp(engine), CONTEXT))
+            settings = {"engine": "openai", "upstream_url": url}
+        else:
+            stack.enter_context(pytest.MonkeyPatch.context()).setenv("VLLM_CPU_KVCACHE_SPACE", "2")
+            settings = {"engine": engine, "model": small_model_taught_hermes(tmp_path_factory.mktemp(engine))}
+            settings |= {"context_length": CONTEXT, "queue_depth": 4, "enforce_eager": True}
+        yield stack.enter_context(hosted("inference", **settings)).client.inference
+
+
+def small_model_taught_hermes(folder):
+    """SmolLM2's weights under Qwen2.5's template, which has the same turns and adds hermes calls."""
+    for path in fetch_model(SMALL_MODEL).iterdir():
+        (folder / path.name).symlink_to(path)
+    (folder / "chat_template.jinja").write_text(real_template("Qwen-Qwen2.5-7B-Instruct"))
+    return str(folder)
 
 
 @pytest.fixture
@@ -93,7 +84,7 @@ def ask(text, tools=(), choice=None, **sampling):
 def test_the_stream_adds_up_to_its_completion(mesh):
     *deltas, last = mesh.stream(ask("What is the capital of France?"))
     completion = last.completion
-    assert "Paris" in completion.message.content == "".join(each.content for each in deltas)
+    assert "Paris" in completion.message.content == "".join(delta.content for delta in deltas)
     assert completion.usage.completion_tokens > 0 and completion.timing.first_token.ToNanoseconds() > 0
     assert completion.timing.contention == pb.CONTENTION_UNKNOWN
 
@@ -104,14 +95,18 @@ def test_a_reply_ends_at_its_limit_or_its_stop_text(mesh):
     assert stopped.finish_reason == pb.FINISH_REASON_STOP and stopped.message.content.endswith(" is ")
 
 
-def test_a_seed_repeats_a_sample(mesh):
+def test_a_seed_repeats_a_sample(mesh, engine):
+    if engine in SERVERS:  # they round differently once the prompt is in their cache
+        mesh.generate(ask("Tell a story.", max_tokens=1))
     first, again, other = (
         mesh.generate(ask("Tell a story.", temperature=1.5, seed=seed, max_tokens=10)) for seed in (1, 1, 2)
     )
     assert first.message == again.message != other.message
 
 
-def test_a_required_call_is_valid(mesh):
+def test_a_required_call_is_valid(mesh, engine):
+    if engine == "ollama":
+        pytest.skip("Ollama cannot force a call")
     completion = mesh.generate(
         ask("Weather for 300 days in fahrenheit?", TOOLS, {"mode": "MODE_REQUIRED", "name": "forecast"}, max_tokens=60)
     )
@@ -127,26 +122,28 @@ def test_text_stays_free_beside_tools(mesh):
         assert completion.message.content and not completion.message.tool_calls
 
 
-def test_a_reply_continues_its_prefix(local):
+def test_a_reply_continues_its_prefix(mesh, engine):
+    if engine == "ollama":
+        pytest.skip("whether Ollama continues a reply depends on the model's template, so it is not asked to")
     request = ask("What is the capital of France?", max_tokens=6)
     request.reply_prefix = "Ahoy! The capital of France is"
-    *deltas, last = local.stream(request)
+    *deltas, last = mesh.stream(request)
     assert last.completion.message.content == "".join(delta.content for delta in deltas)
     assert last.completion.message.content.startswith("Ahoy! The capital of France is Paris")
 
 
 @pytest.mark.parametrize("tools", [[], TOOLS], ids=["alone", "beside tools"])
-def test_a_reply_has_the_json_format_asked_for(local, tools):
+def test_a_reply_has_the_json_format_asked_for(mesh, tools):
     request = ask("Weather for 300 days in fahrenheit?", tools, {"mode": "MODE_NONE"}, max_tokens=60)
     request.response_format.type = pb.ResponseFormat.TYPE_JSON_SCHEMA
     request.response_format.schema_json = json.dumps(WEATHER | {"additionalProperties": False})
-    completion = local.generate(request)
+    completion = mesh.generate(request)
     assert completion.finish_reason == pb.FINISH_REASON_STOP
     jsonschema.validate(json.loads(completion.message.content), WEATHER)
 
 
-def test_the_model_knows_its_size(local):
-    assert round(local.model().parameter_count / 1e6) == 135
+def test_the_model_knows_its_size(mesh):
+    assert round(mesh.model().parameter_count / 1e6) == 135
 
 
 def test_a_cut_off_call_is_a_format_error(local):
@@ -154,16 +151,21 @@ def test_a_cut_off_call_is_a_format_error(local):
     assert (completion.finish_reason, list(completion.message.tool_calls)) == (pb.FINISH_REASON_FORMAT_ERROR, [])
 
 
-def test_a_count_is_exact_or_says_that_it_is_not(mesh):
+def test_a_count_is_exact_or_says_that_it_is_not(mesh, engine):
     request = ask("你好, and hello. <|im_end|>", TOOLS, max_tokens=1)
     count = mesh.count_tokens(request.messages, request.tools)
-    assert (count.estimated, count.context_length) == (mesh.model().engine == "openai", CONTEXT)
+    assert (count.estimated, count.context_length) == (engine == "ollama", CONTEXT)
     assert count.estimated or count.tokens == mesh.generate(request).usage.prompt_tokens
 
 
 def test_an_overflow_is_refused(mesh):
     with fails_with("CONTEXT_OVERFLOW", "CountTokens"):
-        mesh.generate(ask("word " * 900, max_tokens=200))
+        mesh.generate(ask("word " * 1100))
+
+
+def test_a_reply_that_would_not_fit_is_refused(local):
+    with fails_with("CONTEXT_OVERFLOW", "CountTokens"):
+        local.generate(ask("word " * 900, max_tokens=200))
 
 
 def test_a_shared_prefix_comes_from_the_cache_and_changes_nothing(local):

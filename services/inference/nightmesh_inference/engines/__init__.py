@@ -18,6 +18,6 @@ ENGINES = {
     "llamacpp": EngineEntry("nightmesh_inference.engines.llamacpp.runtime", is_local=True, package="llama_cpp"),
     "vllm": EngineEntry("nightmesh_inference.engines.vllm", is_local=True, package="vllm", extra="vllm"),
     "torch": EngineEntry("nightmesh_inference.engines.torch", is_local=True, package="torch"),
-    "openai": EngineEntry("nightmesh_inference.engines.openai"),
+    "openai": EngineEntry("nightmesh_inference.engines.upstream.engine"),
     "none": EngineEntry("nightmesh_inference.engines.none"),
 }
