@@ -1,9 +1,13 @@
-"""A probe over gRPC against mem0's search in its own process, with one encoder and the same records."""
+"""A probe over gRPC against mem0's search in its own process, with one encoder and the same records.
+
+`python -m benchmarks.memory import` instead compares a bulk import with observing each message.
+"""
 
 import asyncio
 import itertools
 import os
 import random
+import sys
 import tempfile
 import time
 import uuid
@@ -15,17 +19,23 @@ from typing import Any
 
 import psutil
 
+from nightmesh.sdk.memory import batch_message
 from nightmesh.storage import open_store
 from nightmesh.testing.local_mesh import local_mesh
 from nightmesh.v1.memory_pb2 import Origin
+from nightmesh_memory.language.records import new_record
 from nightmesh_memory.language.structure import fact_in
 from nightmesh_memory.models.encoder import Encoder
 from nightmesh_memory.retrieval.cache import space_of
-from nightmesh_memory.retrieval.user_memory import RECORD, VECTOR
+from nightmesh_memory.retrieval.user_memory import RECORD, VECTOR, UserMemory
 from nightmesh_memory.settings import MemorySettings
-from nightmesh_memory.store.record import new_record, now
+from nightmesh_memory.store.record import now
+from training.cards import filled, read_cards
 
-SMALL, LARGE, QUESTIONS = 10_000, 100_000, 100
+SMALL = 10_000
+LARGE = 100_000
+QUESTIONS = 100
+IMPORTED_MESSAGES = 500
 ATTRIBUTES = ["desk", "editor", "car", "dentist", "badge", "city", "laptop", "gym", "bank", "manager"]
 VALUES = ["Lisbon", "Emacs", "Saab", "Okafor", "Ghent", "Lenovo", "Harrowgate", "Marmalade", "Kestrel"]
 SYLLABLES = ["".join(pair) for pair in itertools.product("bdklmnrst", "aeiou")]
@@ -40,13 +50,14 @@ async def seed(home: Path) -> Any:
     """Straight into the store. The large user's vectors repeat the small one's: a scan costs the same."""
     encoder = Encoder(MemorySettings().encoder)
     vectors = await encoder.encode(list(map(statement, range(SMALL))))
+    memory = UserMemory(encoder.digest, encoder.dimensions)
     async with open_store(MemorySettings(home=home), "memory") as store:
         for count in (SMALL, LARGE):
             values = {}
             for number in range(count):
                 record = new_record(text := statement(number), fact_in(text), Origin(said_at=now()))
                 values[RECORD + record.id] = record.SerializeToString()
-                values[VECTOR + record.id] = encoder.digest + vectors[number % SMALL].tobytes()
+                values[VECTOR + record.id] = memory.index_entry(record, vectors[number % SMALL])
             for batch in range(0, len(values), 2000):
                 await store.commit(
                     space_of(str(count)), batch // 2000, dict(itertools.islice(values.items(), batch, batch + 2000))
@@ -72,7 +83,7 @@ def mem0_search(folder: str, vectors: Any) -> Callable[[str], Any]:
     shape = memory.vector_store.get(first["id"]).payload
     payloads = [shape | {key: statement(n) for key in ("data", "text_lemmatized")} for n in range(1, SMALL)]
     memory.vector_store.insert(
-        [each.astype(float).tolist() for each in vectors[1:]], payloads, [str(uuid.uuid4()) for _ in payloads]
+        [vector.astype(float).tolist() for vector in vectors[1:]], payloads, [str(uuid.uuid4()) for _ in payloads]
     )
     return lambda question: memory.search(question, filters={"user_id": "ada"}, top_k=3)["results"]
 
@@ -104,5 +115,24 @@ def main() -> None:
         print(f"{LARGE:,} records: probe {large:.1f} ms, {large / small:.2f} times that at {SMALL:,}")
 
 
+def compare_imports() -> None:
+    """In the service's processor time. The arms get different messages, so that neither warms a cache."""
+    cards = read_cards(validation=False)
+    texts = [filled(line, card.values[0]).text for card in cards for line in card.lines["say"]]
+    texts = random.Random(0).sample(texts, 2 * IMPORTED_MESSAGES)
+    with local_mesh(ENGINE="none") as mesh:
+        service = psutil.Process(mesh.services()["memory"]["pid"])
+        started = sum(service.cpu_times()[:2])
+        for text in texts[:IMPORTED_MESSAGES]:
+            mesh.client.memory.observe("single", text)
+        single = sum(service.cpu_times()[:2]) - started
+        mesh.client.memory.observe_many("bulk", map(batch_message, texts[IMPORTED_MESSAGES:]))
+        bulk = sum(service.cpu_times()[:2]) - started - single
+    print(f"{IMPORTED_MESSAGES} messages: {single:.1f} s singly, {bulk:.1f} s in bulk, ratio {single / bulk:.1f}")
+
+
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:] == ["import"]:
+        compare_imports()
+    else:
+        main()

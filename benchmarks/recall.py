@@ -19,7 +19,7 @@ from nightmesh.testing.local_mesh import local_mesh
 
 def measure(memory: Any, path: Path, turns: int) -> None:
     def share_found(wanted: set[str], evidence: Any) -> float:
-        sources = list(dict.fromkeys(each.source_id for each in evidence))
+        sources = list(dict.fromkeys(item.source_id for item in evidence))
         return len(wanted.intersection(sources[:turns])) / len(wanted)
 
     figures = defaultdict(list)

@@ -16,7 +16,7 @@ from nightmesh.testing.local_mesh import local_mesh
 from nightmesh_memory.config import PARTS
 
 Scenario = dict[str, Any]
-WRITING_PARTS = ("intent head", "span head", "same-fact head", "forgetting head")
+WRITING_PARTS = ("intent head", "same-fact head", "forgetting head")
 
 
 def observed(memory: Any, scenarios: list[Scenario], backgrounds: dict[str, list[str]]) -> list[str]:
@@ -36,13 +36,13 @@ def observed(memory: Any, scenarios: list[Scenario], backgrounds: dict[str, list
 
 
 def passes(memory: Any, user: str, check: dict[str, Any], kind: str) -> bool:
-    wanted, stale, gone = ([each.casefold() for each in check.get(key, [])] for key in ("want", "stale", "gone"))
-    shown = [each.text.casefold() for each in memory.probe(user, check["ask"]).evidence]
-    kept = str([each.text.casefold() for each in memory.search(user, check["ask"], 50).evidence]) if gone else ""
+    wanted, stale, gone = ([value.casefold() for value in check.get(key, [])] for key in ("want", "stale", "gone"))
+    shown = [item.text.casefold() for item in memory.probe(user, check["ask"]).evidence]
+    kept = str([item.text.casefold() for item in memory.search(user, check["ask"], 50).evidence]) if gone else ""
     # What was never asserted may not be shown at all.
-    unexcused = [text for text in shown if kind == "non_assertion" or not any(each in text for each in wanted)]
-    missing = [each for each in wanted if not any(each in text for text in shown)]
-    leaked = [each for each in stale if any(each in text for text in unexcused)] + [x for x in gone if x in kept]
+    unexcused = [text for text in shown if kind == "non_assertion" or not any(value in text for value in wanted)]
+    missing = [value for value in wanted if not any(value in text for text in shown)]
+    leaked = [value for value in stale if any(value in text for text in unexcused)] + [x for x in gone if x in kept]
     return not (missing or leaked or (shown and check.get("abstain")))
 
 

@@ -11,8 +11,8 @@ KEPT_RANK = 32
 def averaged(runs: list[Changes]) -> Changes:
     means = {name: torch.stack([run[name] for run in runs]).float().mean(0) for name in runs[0]}
     # The mean of two factors is not a factor of the mean, so each product is factored again.
-    for name in (each.removesuffix(".up") for each in runs[0] if each.endswith(".up")):
+    for name in (key.removesuffix(".up") for key in runs[0] if key.endswith(".up")):
         change = torch.stack([run[f"{name}.up"].float() @ run[f"{name}.down"].float() for run in runs]).mean(0)
         left, sizes, right = torch.linalg.svd(change, full_matrices=False)
         means[f"{name}.up"], means[f"{name}.down"] = (left * sizes)[:, :KEPT_RANK], right[:KEPT_RANK]
-    return {name: each.half().contiguous() for name, each in means.items()}
+    return {name: mean.half().contiguous() for name, mean in means.items()}

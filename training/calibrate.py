@@ -8,15 +8,16 @@ import numpy as np
 import torch
 
 from nightmesh.v1.memory_pb2 import Origin
+from nightmesh_memory.language.records import new_record
 from nightmesh_memory.models.encoder import Encoder
 from nightmesh_memory.models.judge import CALIBRATION, Judge
 from nightmesh_memory.models.labels import Relation
 from nightmesh_memory.retrieval.ranking import Query, Ranking
 from nightmesh_memory.retrieval.user_memory import UserMemory
-from nightmesh_memory.router.guessing import FORGET_CANDIDATES, REPLACE_CANDIDATES
+from nightmesh_memory.router.forget_targets import FORGET_CANDIDATES
+from nightmesh_memory.router.linking import REPLACE_CANDIDATES
 from nightmesh_memory.router.probing import FIRST_LOOK
 from nightmesh_memory.settings import MemorySettings
-from nightmesh_memory.store.record import index_terms, new_record
 from training.cards import LANGUAGES, Card, filled, read_cards
 
 # Of each language. A store holds a few cards, so that many of its candidates are unrelated, as in a young one.
@@ -51,13 +52,13 @@ def calibrate() -> None:
         cards = [card for card in read_cards(validation=True) if card.language == language and card.lines["say"]]
         stored, cases = zip(*(_draw(card, random) for card in random.sample(cards, CARDS_IN_A_STORE)), strict=True)
         memory = _memory([text for texts in stored for text in texts], encoder)
-        for relation, text, wanted in (case for each in cases for case in each):
+        for relation, text, wanted in (case for card_cases in cases for case in card_cases):
             ranking = Ranking(memory.records, memory.index, Query(text, encoder.vectors([text])[0]))
-            found = [each.record for each in ranking.best(CANDIDATES[relation])]
+            found = [candidate.record for candidate in ranking.best(CANDIDATES[relation])]
             likeness = list(map(ranking.likeness, found))
-            chances = judge.weigh(relation, [(text, each.text) for each in found], likeness)[:, relation]
+            chances = judge.weigh(relation, [(text, record.text) for record in found], likeness)[:, relation]
             rows = zip(chances, likeness, found, strict=True)
-            seen[relation] += [(chance, *alike, each.text == wanted) for chance, alike, each in rows]
+            seen[relation] += [(chance, *alike, record.text == wanted) for chance, alike, record in rows]
     fitted = {relation.name: _logistic(relation, torch.tensor(np.array(seen[relation]))) for relation in Relation}
     CALIBRATION.write_text(json.dumps(fitted) + "\n", encoding="utf-8")
 
@@ -82,9 +83,9 @@ def _draw(card: Card, random: Random) -> tuple[list[str], list[Case]]:
 def _memory(texts: list[str], encoder: Encoder) -> UserMemory:
     memory = UserMemory(encoder.digest, encoder.dimensions)
     for text, vector in zip(texts, encoder.vectors(texts), strict=True):
-        memory.records.put(record := new_record(text, None, Origin()))
-        memory.index.put(record.id, index_terms(record))
-        memory.set_vector(record.id, vector)
+        record = new_record(text, None, Origin())
+        memory.records.put(record)
+        memory.index_records([record], {record.id: memory.index_entry(record, vector)})
     return memory
 
 
@@ -103,7 +104,7 @@ def _logistic(relation: Relation, rows: torch.Tensor) -> list[float]:
 
     optimizer.step(loss)
     before, after = (
-        float((each - labels).square().mean()) for each in (chances, (inputs @ weights.detach()).sigmoid())
+        float((guess - labels).square().mean()) for guess in (chances, (inputs @ weights.detach()).sigmoid())
     )
     print(f"{relation.name}: {len(labels)} pairs, {labels.mean():.0%} true, Brier score {before:.3f} to {after:.3f}")
-    return [round(each, 3) for each in weights.tolist()]
+    return [round(weight, 3) for weight in weights.tolist()]

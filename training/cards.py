@@ -40,7 +40,7 @@ class Card:
         return choices(self.lines["values"])
 
     def steps(self, tag: str) -> list[list[str]]:
-        return [[each.strip() for each in line.split("=>")] for line in self.lines[tag]]
+        return [[step.strip() for step in line.split("=>")] for line in self.lines[tag]]
 
 
 def read_cards(*, validation: bool) -> list[Card]:
@@ -66,7 +66,7 @@ def frames_of(language: str) -> dict[str, list[str]]:
 
 
 def choices(lines: list[str]) -> list[str]:
-    return [each.strip() for line in lines for each in line.split("|")]
+    return [choice.strip() for line in lines for choice in line.split("|")]
 
 
 def filled(template: str, value: str = "", old: str = "") -> Line:

@@ -32,9 +32,9 @@ class CardDraw(Maker):
         for line, asks in self._facts:
             cuts = () if len(asks) == 1 else None  # several questions may mean several facts
             yield Example(line.text, intent=Intent.FACT, marked=line if line.value else None, cuts=cuts)
-            for ask in (self._fill(each).text for each in asks):
+            for ask in (self._fill(template).text for template in asks):
                 yield self._asked(ask, line.text, answers=True)
-                others = [each.text for each, _ in self._facts if each != line]
+                others = [fact.text for fact, _ in self._facts if fact != line]
                 if self._lines["say"]:
                     yield self._asked(ask, self._said().text, answers=False)
                 elif self._random.random() < 0.5:
@@ -49,7 +49,7 @@ class CardDraw(Maker):
     def _musings(self) -> Iterator[Example]:
         for text in self._lines["muse"]:
             yield from [Example(self._roughened(text), intent=Intent.FACT)] * 2
-            for other in self._some([each for each in self._lines["muse"] if each != text], 3):
+            for other in self._some([remark for remark in self._lines["muse"] if remark != text], 3):
                 yield self._pair(REPLACES, text, other, False)
 
     def _readings(self) -> Iterator[Example]:
@@ -72,8 +72,8 @@ class CardDraw(Maker):
             yield Example(text, intent=Intent.FACT, cuts=_cuts(text, [len(start)]))
 
     def _questions(self) -> Iterator[Example]:
-        answering = [each for tag in ("say", "change", "add") for each in self._lines[tag]]
-        for ask in (self._fill(each).text for each in self._lines["ask"]):
+        answering = [template for tag in ("say", "change", "add") for template in self._lines[tag]]
+        for ask in (self._fill(template).text for template in self._lines["ask"]):
             for template in self._some(answering, self._random.choice([1, 2])):
                 yield self._asked(ask, self._in_passing(self._fill(template).text), answers=True)
             for line, _ in self._some(self._facts, 1):
@@ -95,12 +95,12 @@ class CardDraw(Maker):
     def _hops(self) -> Iterator[Example]:
         for *steps, question in self._card.steps("hop") * 2:
             values = self._values()[:2]
-            chain = [filled(each, *values).text for each in (self._random.choice(self._lines["say"]), *steps)]
+            chain = [filled(template, *values).text for template in (self._random.choice(self._lines["say"]), *steps)]
             for length in range(1, len(chain) + 1):
                 done = length == len(chain)
                 yield self._asked(question, " ".join(chain[:length]), answers=done, leads=not done)
             yield self._asked(question, chain[-1], answers=False)
-            astray = [each[0] for card in self._neighbours for each in card.steps("hop")]
+            astray = [hop[0] for card in self._neighbours for hop in card.steps("hop")]
             for template in self._some(astray, 1):
                 yield self._asked(question, f"{chain[0]} {filled(template, *values).text}", answers=False)
             for line, _ in self._some(self._facts, 1):
@@ -141,7 +141,7 @@ class CardDraw(Maker):
         for text in self._some(self._lines["chat"], 15):
             yield self._pair(self._random.choice([FORGETS, REPLACES]), text, self._stranger(), False)
         for sentence, questions in self._card.steps("multi"):
-            parts, asks = ([each.strip() for each in side.split("||")] for side in (sentence, questions))
+            parts, asks = ([part.strip() for part in side.split("||")] for side in (sentence, questions))
             text, cuts = self._joined(parts)
             yield from [Example(text, intent=Intent.FACT, cuts=cuts)] * 2
             pieces = [text[start:end].strip("，, ") for start, end in pairwise((0, *cuts, len(text)))]
@@ -177,10 +177,10 @@ class CardDraw(Maker):
     def _stranger(self) -> str:
         """A statement from a card on a similar subject."""
         card = self._random.choice(self._neighbours)
-        templates = card.lines["say"] + card.lines["change"] or [each[0] for each in card.steps("fact")]
+        templates = card.lines["say"] + card.lines["change"] or [steps[0] for steps in card.steps("fact")]
         return filled(self._random.choice(templates), *self._some(card.values, 2)).text
 
 
 def _cuts(text: str, seams: list[int]) -> tuple[int, ...]:
     breaks = CLAUSE_BREAK.finditer(text)
-    return tuple(each.end() for each in breaks if any(each.start() <= seam <= each.end() for seam in seams))
+    return tuple(found.end() for found in breaks if any(found.start() <= seam <= found.end() for seam in seams))

@@ -43,12 +43,12 @@ def fit(epochs: int, seed: int) -> Changes:
     random, folder = Random(seed), fetch_model(MemorySettings().judge)
     tokenizer, model = transformers.AutoTokenizer.from_pretrained(folder), _tunable(folder)
     encoder = Encoder(MemorySettings().encoder)
-    training, validation = (_draws(read_cards(validation=each), encoder, random) for each in (False, True))
+    training, validation = (_draws(read_cards(validation=held_out), encoder, random) for held_out in (False, True))
     grids = [GridDraw(language, random) for language in LANGUAGES] * GRID_DRAWS
     batches = [batch for _ in range(epochs) for batch in _batches(training + grids, tokenizer, random)]
     steps = [batches[start : start + BATCHES_PER_STEP] for start in range(0, len(batches), BATCHES_PER_STEP)]
     held_out = list(_batches(validation, tokenizer, random))
-    tuned = [each for each in model.parameters() if each.requires_grad]
+    tuned = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(tuned, LEARNING_RATE, weight_decay=0.01, fused=True)
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, 100, len(steps))
     started, cores = time.monotonic(), torch.get_num_threads()
@@ -105,9 +105,9 @@ def _draws(cards: list[Card], encoder: Encoder, random: Random) -> list[CardDraw
     vectors = dict(zip(subjects, encoder.vectors(list(subjects.values())).astype(float), strict=True))
     draws = []
     for card in cards:
-        others = [each for each in cards if each.file == card.file and each is not card and id(each) in vectors]
+        others = [other for other in cards if other.file == card.file and other is not card and id(other) in vectors]
         if (own := vectors.get(id(card))) is not None:
-            others.sort(key=lambda each: -own @ vectors[id(each)] / np.linalg.norm(vectors[id(each)]))
+            others.sort(key=lambda other: -own @ vectors[id(other)] / np.linalg.norm(vectors[id(other)]))
             others = others[:NEIGHBOURS] * 4 + others
         draws.append(CardDraw(card, others, random))
     return draws
@@ -115,9 +115,9 @@ def _draws(cards: list[Card], encoder: Encoder, random: Random) -> list[CardDraw
 
 def _batches(draws: Sequence[CardDraw | GridDraw], tokenizer: Any, random: Random) -> Iterator[Batch]:
     """Each holds examples of one length, so that nothing is padding."""
-    examples = [each for draw in draws for each in draw.examples()]
+    examples = [example for draw in draws for example in draw.examples()]
     random.shuffle(examples)
-    encodings = tokenizer.backend_tokenizer.encode_batch([each.text for each in examples])
+    encodings = tokenizer.backend_tokenizer.encode_batch([example.text for example in examples])
     by_length = defaultdict(list)
     for example, encoding in zip(examples, encodings, strict=True):
         by_length[len(encoding) + len(encoding) % 2].append((example, encoding))
@@ -144,7 +144,7 @@ def _row(example: Example, encoding: Any, length: int) -> dict[str, Any]:
     return {
         "ids": encoding.ids + spare,
         "mask": [1.0] * len(encoding) + spare,
-        "relations": [float(example.relations.get(each, UNLABELLED)) for each in Relation],
+        "relations": [float(example.relations.get(relation, UNLABELLED)) for relation in Relation],
         "intents": UNLABELLED if example.intent is None else int(example.intent),
         "parts": list(map(int, parts)),
         "cuts": list(map(float, cuts)),
@@ -171,8 +171,11 @@ def _accuracies(model: Any, batches: list[Batch]) -> dict[str, float]:
     right = defaultdict[str, list[bool]](list)
     for batch in batches:
         outputs = _outputs(model, batch)
-        judged = {each.name: (outputs["relations"][:, each] > 0, batch["relations"][:, each]) for each in Relation}
+        judged = {
+            relation.name: (outputs["relations"][:, relation] > 0, batch["relations"][:, relation])
+            for relation in Relation
+        }
         judged |= {name: (outputs[name].argmax(-1), batch[name]) for name in ("intents", "parts")}
         for name, (given, wanted) in judged.items():
             right[name.lower()] += (given == wanted)[wanted != UNLABELLED].tolist()
-    return {name: round(float(np.mean(each)), 3) for name, each in right.items()}
+    return {name: round(float(np.mean(outcomes)), 3) for name, outcomes in right.items()}

@@ -34,14 +34,14 @@ class GridDraw(Maker):
         super().__init__(language, random)
         cards = cards_in(DATA / f"grids/{language}.txt")
         self._values = {card.title: card.values for card in cards}
-        self._rows = {card.title: [Row(card.title, *each) for each in card.steps("row")] for card in cards}
+        self._rows = {card.title: [Row(card.title, *steps) for steps in card.steps("row")] for card in cards}
 
     def examples(self) -> Iterator[Example]:
         for row in (row for rows in self._rows.values() for row in rows):
             cell = self._cell(row, self._another(row.owner_kind))
             yield from self._contrasts(cell)
             yield from self._chain(cell)
-            for naming in (each for each in self._rows[row.owner_kind] if each.is_naming and each != row):
+            for naming in (other for other in self._rows[row.owner_kind] if other.is_naming and other != row):
                 yield from self._named_in_passing(cell, self._cell(naming, cell.owner))
 
     def _contrasts(self, cell: Cell) -> Iterator[Example]:
@@ -51,7 +51,7 @@ class GridDraw(Maker):
         update = self._random.choice([self._said(newer), self._frame("change", a=topic, v=newer.value, old=cell.value)])
         misses = [self._of_another(cell), self._otherwise(cell)]
         yield self._asked(question, said, answers=True)
-        yield from (self._asked(question, self._said(each), answers=False) for each in misses)
+        yield from (self._asked(question, self._said(miss), answers=False) for miss in misses)
         if not cell.row.is_naming:
             yield self._pair(REPLACES, update, said, True)
             yield self._pair(REPLACES, update, self._said(self._random.choice(misses)), False)
@@ -66,8 +66,8 @@ class GridDraw(Maker):
         """As in "My niece Noor drives a Volvo", which also gives her name, and is about her by either."""
         said = self._said(replace(cell, owner=cell.owner + self._space + name.value))
         asked = [cell, name, replace(cell, owner=name.value)]
-        for each in self._some(asked, 2):
-            yield self._asked(self._words(each.row.questions, each), said, answers=True, leads=None)
+        for asked_cell in self._some(asked, 2):
+            yield self._asked(self._words(asked_cell.row.questions, asked_cell), said, answers=True, leads=None)
         miss = self._random.choice([self._of_another(cell), self._of_another(name), self._otherwise(cell)])
         if miss.owner != cell.owner or not miss.row.is_naming:
             yield self._asked(self._words(miss.row.questions, miss), said, answers=False, leads=None)
@@ -92,14 +92,14 @@ class GridDraw(Maker):
         return self._cell(cell.row, self._another(cell.row.owner_kind, cell.owner))
 
     def _otherwise(self, cell: Cell) -> Cell:
-        rows = [each for each in self._rows[cell.row.owner_kind] if each != cell.row and each.owner_kind != "belonging"]
+        rows = [row for row in self._rows[cell.row.owner_kind] if row != cell.row and row.owner_kind != "belonging"]
         return self._cell(self._random.choice(rows), cell.owner) if rows else self._of_another(cell)
 
     def _cell(self, row: Row, owner: str) -> Cell:
         return Cell(row, owner, self._another(row.value_kind, owner))
 
     def _another(self, kind: str, taken: str = "") -> str:
-        return self._random.choice([each for each in self._values[kind] if each != taken])
+        return self._random.choice([value for value in self._values[kind] if value != taken])
 
     def _said(self, cell: Cell) -> str:
         return self._words(cell.row.statements, cell)

@@ -1,17 +1,22 @@
 """`nightmesh memory`."""
 
+import sys
 from collections.abc import Iterable
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.progress import Progress
 
-from nightmesh.cli.documents import load_message, save_message
-from nightmesh.cli.output import AsJson, User, harmless, out, print_json, record_lines, show
+from nightmesh.cli.documents import save_message
+from nightmesh.cli.notes import read_import
+from nightmesh.cli.output import AsJson, User, err, harmless, out, print_json, show
+from nightmesh.cli.records import change_lines, record_line, records_to_forget
 from nightmesh.core.errors import require
-from nightmesh.core.plain import as_plain
-from nightmesh.sdk.memory import STATES, MemoryClient
+from nightmesh.core.plain import as_plain, enum_word
+from nightmesh.sdk.memory import KINDS, STATES, MemoryClient
 from nightmesh.sdk.mesh import connect
 from nightmesh.v1 import memory_pb2 as pb
 
@@ -23,13 +28,23 @@ Limit = Annotated[int, typer.Option(min=1, max=1000)]
 Text = Annotated[str, typer.Argument()]
 Yes = Annotated[bool, typer.Option("--yes", help="Confirm it: it cannot be undone.")]
 
+REFUSALS = {
+    "below_threshold": "no record is near the question.",
+    "not_covered": "some records are near the question, and none answers it.",
+    "not_needed": "the question needs nothing known about the user.",
+    "memory_disabled": "memory is off.",
+}
+TOPIC_RECORDS = 50
+# A record is on a topic if it scores at least this share of what the nearest one does.
+NEAR_SHARE = 0.6
+
 app = typer.Typer(help="Read and change what is remembered about a user.")
 
 
 @app.command()
 def observe(user: User, text: str, said_at: Time = None, as_json: AsJson = False) -> None:
     """Take in a message as if it had been said in chat."""
-    show(_memory().observe(user, text, said_at=said_at), as_json)
+    _show_change(user, _memory().observe(user, text, said_at=said_at), as_json)
 
 
 @app.command()
@@ -43,7 +58,7 @@ def write(
     as_json: AsJson = False,
 ) -> None:
     """Store one fact, from text, fields or both."""
-    show(_memory().write(user, text, attribute=attribute, value=value, entity=entity, many=many), as_json)
+    _show_change(user, _memory().write(user, text, attribute=attribute, value=value, entity=entity, many=many), as_json)
 
 
 @app.command()
@@ -51,19 +66,19 @@ def correct(
     user: User, value: str, id: Id = "", attribute: Attribute = "", entity: Entity = "", as_json: AsJson = False
 ) -> None:
     """Give a fact a new value. With no --id or --attribute, it is the fact that was stored last."""
-    show(_memory().correct(user, value, id=id, attribute=attribute, entity=entity), as_json)
+    _show_change(user, _memory().correct(user, value, id=id, attribute=attribute, entity=entity), as_json)
 
 
 @app.command()
 def retract(user: User, id: Id = "", attribute: Attribute = "", entity: Entity = "", as_json: AsJson = False) -> None:
     """Withdraw a fact, and keep its history."""
-    show(_memory().retract(user, id=id, attribute=attribute, entity=entity), as_json)
+    _show_change(user, _memory().retract(user, id=id, attribute=attribute, entity=entity), as_json)
 
 
 @app.command()
 def approve(user: User, id: str, as_json: AsJson = False) -> None:
     """Make a quarantined record count, or undo a retraction or a hiding."""
-    show(_memory().approve(user, id), as_json)
+    _show_change(user, _memory().approve(user, id), as_json)
 
 
 @app.command()
@@ -72,10 +87,20 @@ def forget(
     topic: Text = "",
     id: Id = "",
     hidden: Annotated[bool, typer.Option("--hidden", help="Erase now what chat was asked to forget.")] = False,
+    preview: Annotated[bool, typer.Option("--preview", help="Show what would go, and change nothing.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Erase a fact at once, with its history and the facts that depend on it."""
-    show(_memory().forget(user, topic, id=id, hidden=hidden), as_json)
+    memory = _memory()
+    if not preview:
+        known = [] if as_json else records_to_forget(memory, user, topic, id, hidden)
+        _show_change(user, memory.forget(user, topic, id=id, hidden=hidden), as_json, known)
+        return
+    plan = memory.preview_forget(user, topic, id=id, hidden=hidden)
+    if as_json:
+        print_json(as_plain(plan))
+    else:
+        _print_lines([*change_lines(memory, user, plan.effects, plan.records), "This is a preview. Nothing changed."])
 
 
 @app.command()
@@ -93,9 +118,23 @@ def erase_user(user: User, yes: Yes = False, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def probe(user: User, query: str, limit: Limit = 3, as_of: Time = None, as_json: AsJson = False) -> None:
+def probe(
+    user: User,
+    query: str,
+    limit: Annotated[int | None, typer.Option(min=1, max=1000, show_default="3, or 20 for a list")] = None,
+    as_of: Time = None,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show every score behind the decision.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Show the evidence that a question would get, or why it would get none."""
-    show(_memory().probe(user, query, limit, as_of=as_of), as_json)
+    decision = _memory().probe(user, query, limit or 0, as_of=as_of)
+    if as_json or verbose:
+        show(decision, as_json)
+    elif decision.evidence:
+        _print_lines(f"{item.record_id}  {item.score:.2f}  {item.text}" for item in decision.evidence)
+    else:
+        reason = enum_word(pb.StopReason.DESCRIPTOR, decision.stop_reason)
+        _print_lines([f"No evidence ({reason}): {REFUSALS[reason]}", "Add --verbose for the scores."])
 
 
 @app.command()
@@ -113,12 +152,21 @@ def get(user: User, id: Id = "", attribute: Attribute = "", entity: Entity = "",
 @app.command("list")
 def list_records(
     user: User,
-    every_state: Annotated[bool, typer.Option("--all", help="Not only the active ones.")] = False,
+    topic: Annotated[str, typer.Option(help=f"Only the active records nearest to it, up to {TOPIC_RECORDS}.")] = "",
+    preferences: Annotated[bool, typer.Option("--preferences", help="Only preferences and instructions.")] = False,
+    every_state: Annotated[bool, typer.Option("--all", help="In every state, with remarks and pasted text.")] = False,
     as_of: Time = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the records."""
-    _show_records(_memory().records(user, STATES if every_state else (), as_of=as_of), as_json)
+    """List the records, each with the day on which it was said."""
+    memory = _memory()
+    kinds = ("preference", "instruction") if preferences else KINDS if every_state else ()
+    records = memory.records(user, STATES if every_state else (), kinds=kinds, as_of=as_of)
+    if topic:
+        nearest = memory.search(user, topic, TOPIC_RECORDS, as_of=as_of).evidence
+        near_ids = {item.record_id for item in nearest if item.score >= nearest[0].score * NEAR_SHARE}
+        records = (record for record in records if record.id in near_ids)
+    _show_records(records, as_json)
 
 
 @app.command()
@@ -156,9 +204,18 @@ def export(user: User, file: Path, as_json: AsJson = False) -> None:
 
 @app.command("import")
 def import_records(user: User, file: Path, as_json: AsJson = False) -> None:
-    """Add the records of an export."""
-    effects = _memory().import_(user, load_message(file, pb.ExportResponse(), "nightmesh memory export"))
-    show({"imported": len(effects.written), "already_there": len(effects.repeated)}, as_json)
+    """Add Markdown notes, chat messages in JSON, or an export of Nightmesh or mem0. `-` is standard input."""
+    from_stdin = str(file) == "-"
+    found = read_import(sys.stdin.buffer.read() if from_stdin else file.read_bytes(), str(file))
+    if isinstance(found, pb.ExportResponse):
+        effects = _memory().import_(user, found)
+    else:
+        with Progress(console=err, transient=True) as bar:
+            task = bar.add_task("Importing", total=len(found.items))
+            advance = partial(bar.advance, task)
+            effects = _memory().observe_many(user, found.items, as_facts=found.as_facts, on_progress=advance)
+    imported = len(effects.written) + len(effects.quarantined)
+    show({"imported": imported, "already_there": len(effects.repeated)}, as_json)
 
 
 @app.command()
@@ -188,8 +245,23 @@ def _memory() -> MemoryClient:
 
 
 def _show_records(records: Iterable[pb.Record], as_json: bool) -> None:
-    listed = list(map(as_plain, records))
     if as_json:
-        print_json({"records": listed})
+        print_json({"records": list(map(as_plain, records))})
     else:
-        out.print(harmless(record_lines(listed)))
+        _print_lines(list(map(record_line, records)) or ["There are no records."])
+
+
+def _show_change(user: str, effects: pb.Effects, as_json: bool, known: Iterable[pb.Record] = ()) -> None:
+    if as_json:
+        print_json(as_plain(effects))
+        return
+    lines = change_lines(_memory(), user, effects, known) or ["Nothing changed."]
+    if effects.became_write:
+        lines.append("There was no earlier value, so it is kept as a new fact.")
+    if effects.hidden:
+        lines.append("`nightmesh memory approve ID` brings what is hidden back, and `forget --hidden` erases it.")
+    _print_lines(lines)
+
+
+def _print_lines(lines: Iterable[str]) -> None:
+    out.print(harmless("\n".join(lines)))

@@ -74,7 +74,7 @@ class Checks:
 
     def check_memory_answers(self) -> None:
         state = self._memory.state()
-        self._uses_before = {each.name: each.uses for each in state.components}
+        self._uses_before = {part.name: part.uses for part in state.components}
         expect(state.config["mode"] == "on", f"Its mode is {state.config['mode']}.")
 
     def check_tools_answers(self) -> None:
@@ -109,7 +109,7 @@ class Checks:
         expect("C3" in (shown := self._answer("Where is my desk?")) and "B2" not in shown, f"It shows {shown}.")
 
     def check_history_keeps_every_version(self) -> None:
-        values = [each.fact.value for each in self._memory.history(self._user, attribute="desk")]
+        values = [record.fact.value for record in self._memory.history(self._user, attribute="desk")]
         expect(values == ["A1", "B2", "C3"], f"It holds {values}.")
 
     def check_a_structured_write_in_chinese(self) -> None:
@@ -143,17 +143,17 @@ class Checks:
 
     def check_the_audit_is_clean(self) -> None:
         findings = self._memory.audit(self._user).findings
-        expect(not findings, " ".join(each.detail for each in findings))
+        expect(not findings, " ".join(finding.detail for finding in findings))
 
     def check_every_gate_is_on(self) -> None:
-        off = [each.name for each in self._memory.state().components if each.off and each.name != "refiner"]
+        off = [part.name for part in self._memory.state().components if part.off and part.name != "refiner"]
         expect(not off, f"These are off: {', '.join(off)}. See `nightmesh memory config`.")
 
     def check_every_gate_is_in_use(self) -> None:
         """Counts are a replica's own, so behind a balancer it can only ask that they are above zero."""
         state = self._memory.state()
         least = self._uses_before if state.back_end == "sqlite" else {}
-        idle = [each.name for each in state.components if not each.off and each.uses <= least.get(each.name, 0)]
+        idle = [part.name for part in state.components if not part.off and part.uses <= least.get(part.name, 0)]
         expect(not idle, f"These did no work: {', '.join(idle)}.")
 
     def check_bad_settings_are_refused(self) -> None:
@@ -229,10 +229,10 @@ class Checks:
         refuses(Reason.SESSION_NOT_FOUND, lambda: self._harness.session(self._user, SESSION))
 
     def _answer(self, question: str) -> str:
-        return " ".join(each.text for each in self._memory.probe(self._user, question).evidence)
+        return " ".join(item.text for item in self._memory.probe(self._user, question).evidence)
 
     def _everything(self) -> str:
-        return " ".join(each.text for each in self._memory.search(self._user, "desk", 100).evidence)
+        return " ".join(item.text for item in self._memory.search(self._user, "desk", 100).evidence)
 
     def _chat(self, text: str, **options: Any) -> harness_pb2.Turn:
         return self._harness.chat(user=self._user, text=text, sampling=BRIEF, **options)

@@ -1,6 +1,7 @@
 """What a program can name: the SDK's methods, the command line's flags, settings, reasons and task keys."""
 
 import inspect
+import re
 from pathlib import Path
 
 import typer
@@ -22,6 +23,22 @@ def public_names():
     names |= {*flags_of("nightmesh", typer.main.get_command(app)), *keys_of("task", SCHEMA)}
     names |= {f"setting {name}" for name in known_variables()}
     return names | {f"reason {each} {each.code.name}" for each in nightmesh.Reason}
+
+
+def documented_names():
+    """Those that a user's manual shows. Only they are promised, beside the protos, which `buf breaking` checks."""
+    root = Path(__file__).parents[2]
+    pages = [page for page in root.glob("docs/*.md") if page.stem not in ("architecture", "contributing")]
+    manual = "".join(page.read_text(encoding="utf-8") for page in [root / "README.md", *pages])
+    shown = set(re.findall(r"[\w-]+", manual)) | set(re.findall(r"mesh(?:\.\w+)+", manual))
+
+    def is_shown(name):
+        kind, *words = name.split()
+        if kind == "setting":
+            return words[0] in shown or words[0].removeprefix("NIGHTMESH_") in shown
+        return shown.issuperset({"sdk": words[:2], "reason": words[:1]}.get(kind, words))
+
+    return set(filter(is_shown, public_names()))
 
 
 def signature_of(name, function):

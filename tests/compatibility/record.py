@@ -1,4 +1,4 @@
-"""`make release`: adds today's public names, and has this release write a sample of its format if there is none."""
+"""`make release`: adds the names that the user docs show, and writes a sample of this format if there is none."""
 
 import base64
 import json
@@ -16,7 +16,7 @@ from nightmesh.testing.hosted import hosted
 from nightmesh.testing.night import APPEND
 from nightmesh.testing.redis_server import RedisServer
 from nightmesh.testing.scripted_model import Upstream, in_turn, once, says, shell
-from tests.compatibility.public_names import RELEASED, public_names
+from tests.compatibility.public_names import RELEASED, documented_names
 from tests.harness.conftest import Night
 
 USER, SESSION, RUN = "ada", "工作", "night"
@@ -93,7 +93,7 @@ def write_sample(sample, folder):
 
 if __name__ == "__main__":
     earlier = RELEASED.read_text().splitlines() if RELEASED.exists() else []
-    RELEASED.write_text("".join(f"{name}\n" for name in sorted(public_names().union(earlier))))
+    RELEASED.write_text("".join(f"{name}\n" for name in sorted(documented_names().union(earlier))))
     if not (wanted := Path(__file__).with_name(f"format-{FORMAT_VERSION}")).exists():
         with tempfile.TemporaryDirectory(prefix="nightmesh-") as scratch:
             write_sample(wanted, Path(scratch))

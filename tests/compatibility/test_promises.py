@@ -1,4 +1,4 @@
-"""The two promises. The samples and the names were written by earlier releases, and are never edited."""
+"""The two promises. The samples were written by earlier releases and are never edited. The names are in their docs."""
 
 import base64
 import json

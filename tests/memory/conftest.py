@@ -4,6 +4,7 @@ from functools import partial
 import pytest
 
 from nightmesh.testing.hosted import hosted
+from nightmesh_memory.store.record import ASIDE_KINDS
 
 
 class User:
@@ -19,11 +20,12 @@ class User:
         return [self.observe(text, **origin) for text in texts][-1]
 
     def known(self, **options):
-        """Everything that a model could be shown."""
-        return sorted(each.text for each in self.search("anything", 1000, **options).evidence)
+        """The facts that a search can reach."""
+        found = self.search("anything", 1000, **options).evidence
+        return sorted(item.text for item in found if item.kind not in ASIDE_KINDS)
 
     def answer(self, query):
-        return [each.text for each in self.probe(query).evidence]
+        return [item.text for item in self.probe(query).evidence]
 
 
 @pytest.fixture(scope="module")
@@ -43,3 +45,10 @@ def memory(mesh):
 def ada(memory):
     yield (user := User(memory))
     assert not user.audit().findings
+
+
+@pytest.fixture(scope="session")
+def sqlite_mesh(tmp_path_factory):
+    """For tests that do not depend on the back end."""
+    with hosted("memory", home=tmp_path_factory.mktemp("home")) as started:
+        yield started

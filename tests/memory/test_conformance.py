@@ -13,6 +13,8 @@ from nightmesh.v1 import memory_pb2 as pb
 from tests.memory.conftest import User
 from tests.support.helpers import fails_with
 
+pytestmark = pytest.mark.slow
+
 ALL = ("active", "superseded", "retracted", "quarantined")
 
 
@@ -187,10 +189,13 @@ class TestForgetting:
         ada.says("My desk is A1.", "Forget my desk.", "My desk is B2.")
         eventually(lambda: values(ada.export().records) == ["Tom", "B2"])
 
-    def test_a_guess_only_hides(self, ada):
+    def test_a_guess_only_hides_and_no_timer_erases_it(self, ada, memory):
+        memory.configure(forget_grace_seconds=0)
         ada.says("I take the tram to the office every morning.")
         effects = ada.forget("how I commute to the office")
         assert (len(effects.hidden), len(effects.erased)) == (1, 0)
+        ada.says("My desk is A1.", "Forget my desk.")
+        eventually(lambda: [record.id for record in ada.export().records] == list(effects.hidden))
 
     def test_erased_text_is_nowhere(self, ada, replica, back_end):
         ada.says("My key's hiding place is the zebrawood box.", said_at=day(1))

@@ -3,6 +3,7 @@ from datetime import datetime
 import pytest
 
 from nightmesh_memory.language.dates import dates_in
+from nightmesh_memory.language.quotations import passages_of
 from nightmesh_memory.language.statements import pieces_of
 from nightmesh_memory.language.structure import fact_in
 
@@ -53,3 +54,23 @@ def test_a_message_is_split_between_statements_and_not_within_them(pieces, gap):
 )
 def test_relative_dates(phrase, date):
     assert [each.date for each in dates_in(phrase, datetime(2021, 3, 10, 12))] == [date]
+
+
+@pytest.mark.parametrize(
+    ("before", "quoted", "after"),
+    [
+        ("Bo sent this:", " Hi, I live in Tampa and my order is late.", ""),
+        ("She wrote:", ' "I live in Tampa. My desk is near the door."', " Mine is B2."),
+        ("Proofread this email\n", "I live in Tampa and my order is late.", "\n\nBy the way, my desk is B2."),
+        ("", "Dear Ada,\nI live in Tampa.\nRegards,\nBo", ""),
+        ("客户发来一封邮件：", "我住在青岛，订单一直没到。", ""),
+        ("Look\n", "> I live in Tampa\n", "I don't."),
+        ("My email: ada@example.org, desk B2, floor 3", "", ""),
+        ("Like I said: my desk is B2 on the third floor", "", ""),
+        ("记住：我的默认语言是日语，工位在三楼", "", ""),
+    ],
+)
+def test_pasted_text_is_told_from_the_users_own(before, quoted, after):
+    passages = passages_of(before + quoted + after)
+    assert "".join(passage.text for passage in passages if passage.is_quoted).strip() == quoted.strip()
+    assert "".join(passage.text for passage in passages if not passage.is_quoted) == before + after

@@ -2,14 +2,14 @@
 
 import pytest
 
-from nightmesh.testing.hosted import hosted
 from nightmesh.v1 import memory_pb2 as pb
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def mesh(tmp_path_factory):
-    with hosted("memory", home=tmp_path_factory.mktemp("home")) as started:
-        yield started
+def mesh(sqlite_mesh):
+    return sqlite_mesh
 
 
 class TestWriting:
@@ -29,7 +29,7 @@ class TestWriting:
             "my name is Napoleon lol jk",
         ],
     )
-    def test_what_asserts_nothing_is_not_kept(self, ada, text):
+    def test_what_asserts_nothing_is_no_fact(self, ada, text):
         ada.says(text)
         assert ada.known() == []
 
@@ -58,7 +58,7 @@ class TestWriting:
     def test_an_update_replaces_the_old_value(self, ada, first, then, question, new, old):
         ada.says(first, then)
         [evidence] = ada.answer(question)
-        assert new in evidence and old not in str(ada.known())
+        assert new in evidence and old not in evidence
 
     @pytest.mark.parametrize(
         "said",
@@ -79,9 +79,9 @@ class TestWriting:
         assert not ada.says("I'm waiting to hear about a post at the museum.", remark).hidden
 
     def test_a_guessed_replacement_can_be_undone(self, ada):
-        [old] = ada.says("I work at Initech.", "I'm at Globex now").superseded
+        [old] = ada.says("I work at Initech.", "I'm at Globex now").linked
         ada.approve(old)
-        assert len(ada.known()) == 2
+        assert len(ada.known()) == 2 and not any(record.may_replace or record.about for record in ada.records())
 
     def test_facts_in_one_sentence_are_kept_apart(self, ada):
         ada.says("我住北京，我的猫叫团子。")

@@ -9,9 +9,12 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.language.statements import Statement
 from nightmesh_memory.language.structure import fact_in
+from nightmesh_memory.language.topics import matches_of
 from nightmesh_memory.models.labels import Intent
-from nightmesh_memory.router import writing
-from nightmesh_memory.store import forgetting
+from nightmesh_memory.router import correcting, writing
+from nightmesh_memory.router.forget_targets import Targets
+from nightmesh_memory.router.linking import ClassifiedStatement
+from nightmesh_memory.store import edits, forgetting
 from nightmesh_memory.store.audit import audit
 from nightmesh_memory.store.record_set import Draft, RecordSet
 
@@ -39,12 +42,14 @@ class Store(RuleBasedStateMachine):
             self.records.remove(record_id)
 
     def hear(self, text, time=None, intent=Intent.FACT):
-        heard = [writing.ClassifiedStatement(Statement(text, intent, fact_in(text)))]
-        self.change(
-            lambda draft: writing.observe(
-                draft, heard, pb.Origin(said_at=time or self.now), forgetting.Hiding(self.now, self.now)
-            )
-        )
+        statements = [ClassifiedStatement(Statement(text, intent, fact_in(text)))]
+        targets = {text: self.targets(statements[0].statement.topic)}
+        message = writing.Message(statements, pb.Origin(said_at=time or self.now), targets)
+        hiding = forgetting.HideRequest(self.now, self.now)
+        self.change(lambda draft: writing.observe(draft, message, hiding, lambda *_: True))
+
+    def targets(self, topic):
+        return Targets(named=tuple(record.id for record in matches_of(self.records, topic).named))
 
     def write(self, attribute, value, doubtful):
         fact = {"attribute": attribute, "value": value}
@@ -62,8 +67,8 @@ class Store(RuleBasedStateMachine):
             self.write(attribute, value, doubtful=False)
         else:
             self.change(
-                lambda draft: writing.correct(
-                    draft, pb.CorrectRequest(target={"attribute": attribute}, value=value), self.now
+                lambda draft: correcting.correct(
+                    draft, pb.CorrectRequest(target={"attribute": attribute}, value=value), self.now, None
                 )
             )
         self.values[attribute] = value
@@ -84,12 +89,23 @@ class Store(RuleBasedStateMachine):
             if spoken:
                 self.hear(f"Forget my {attribute}.", intent=Intent.FORGET)
             else:
-                self.change(lambda draft: writing.retract(draft, pb.Target(attribute=attribute), self.now))
+                self.change(lambda draft: edits.retract(draft, pb.Target(attribute=attribute), self.now))
             self.values[attribute] = None
 
     @rule(attribute=ATTRIBUTES)
+    def forget_and_undo(self, attribute):
+        before = sorted((record.id, record.state) for record in self.records)
+        hidden_before = {record.id for record in self.records if record.HasField("hiding")}
+        self.hear(f"Forget my {attribute}.", intent=Intent.FORGET)
+        hidden = [record.id for record in self.records if record.HasField("hiding") and record.id not in hidden_before]
+        self.change(lambda draft: edits.undo(draft, pb.Effects(hidden=hidden)))
+        assert sorted((record.id, record.state) for record in self.records) == before
+
+    @rule(attribute=ATTRIBUTES)
     def erase(self, attribute):
-        self.change(lambda draft: writing.forget(draft, pb.ForgetRequest(topic=attribute), [], None))
+        self.change(
+            lambda draft: writing.forget(draft, pb.ForgetRequest(topic=attribute), self.targets(attribute), None)
+        )
         self.values.pop(attribute, None)
         assert not any(record.fact.attribute == attribute for record in self.records)
 

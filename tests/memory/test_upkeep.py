@@ -18,6 +18,8 @@ from nightmesh_memory.settings import MemorySettings
 from tests.memory.conftest import User
 from tests.support.helpers import fails_with
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def mesh(tmp_path_factory):

@@ -12,7 +12,6 @@ SPACE = "config"
 # Each of the router's heads and gates, with its setting and the value that turns it off.
 PARTS = {
     "intent head": ("fact_threshold", 0),
-    "span head": ("span_threshold", 1),
     "same-fact head": ("replace_threshold", 1),
     "forgetting head": ("forget_threshold", 1),
     "need gate": ("need_threshold", 0),
@@ -26,7 +25,6 @@ PARTS = {
 class Config(BaseModel):
     mode: Literal["on", "read_only", "off"] = "on"
     fact_threshold: float = Field(0.2, ge=0, le=1)
-    span_threshold: float = Field(0.9, ge=0, le=1)
     replace_threshold: float = Field(0.7, ge=0, le=1)
     forget_threshold: float = Field(0.5, ge=0, le=1)
     need_threshold: float = Field(0.15, ge=0, le=1)

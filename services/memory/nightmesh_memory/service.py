@@ -14,11 +14,9 @@ from nightmesh.storage import open_store
 from nightmesh.v1.inference_pb2_grpc import InferenceServiceStub
 from nightmesh.v1.memory_pb2_grpc import add_MemoryServiceServicer_to_server
 from nightmesh_memory.api.servicer import MemoryServicer
-from nightmesh_memory.models.encoder import Encoder
-from nightmesh_memory.models.judge import Judge
+from nightmesh_memory.models.bundle import Models
 from nightmesh_memory.retrieval.cache import UserMemoryCache
 from nightmesh_memory.router.refiner import Refiner
-from nightmesh_memory.router.router import Router
 from nightmesh_memory.settings import MemorySettings
 from nightmesh_memory.sweeper import sweep_for_ever
 
@@ -28,11 +26,10 @@ async def lifespan(host: Host[MemorySettings]) -> AsyncIterator[None]:
     settings = host.settings
     async with open_store(settings, "memory") as store, open_channel(settings.inference_address, settings) as channel:
         structlog.get_logger().info("loading the models", encoder=settings.encoder, judge=settings.judge)
-        encoder = await asyncio.to_thread(Encoder, settings.encoder)
-        judge = await asyncio.to_thread(Judge, settings.judge)
-        cache = UserMemoryCache(store, encoder)
-        router, refiner = Router(cache, encoder, judge), Refiner(cache, InferenceServiceStub(channel))
-        add_MemoryServiceServicer_to_server(MemoryServicer(store, cache, router, refiner), host.server)
+        models = await asyncio.to_thread(Models, settings.encoder, settings.judge)
+        cache = UserMemoryCache(store, models.encoder)
+        refiner = Refiner(cache, InferenceServiceStub(channel))
+        add_MemoryServiceServicer_to_server(MemoryServicer(store, cache, models, refiner), host.server)
         serve_backups(host, store)
         async with in_background(sweep_for_ever(store, cache)), in_background(refiner.serve()):
             yield

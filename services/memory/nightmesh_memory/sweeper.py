@@ -8,7 +8,7 @@ import structlog
 from nightmesh.core.errors import MeshError
 from nightmesh.storage.store import Store, put
 from nightmesh_memory.retrieval.cache import ERASURES, UserMemoryCache
-from nightmesh_memory.store.forgetting import erase_hidden
+from nightmesh_memory.store.forgetting import erase_due
 from nightmesh_memory.store.record import now
 
 SWEEP_SECONDS = 1
@@ -34,6 +34,6 @@ async def sweep_for_ever(store: Store, cache: UserMemoryCache) -> None:
 async def _erase_if_due(store: Store, cache: UserMemoryCache, key: str) -> None:
     when, _, space = key.partition("/")
     if float(when) <= now().timestamp():
-        await cache.change(space, "", partial(erase_hidden, due_by=now()))
+        await cache.change(space, "", partial(erase_due, now=now()))
         await store.scrub()
         await put(store, ERASURES, {key: None})

@@ -20,7 +20,8 @@ async def watch(store: Store, space: str, request: pb.WatchChangesRequest) -> As
             for entry in entries:
                 batch.user_erased |= entry.key == ERASED_MARK
                 if entry.key.startswith(RECORD):
-                    record = read_record(record_id := entry.key.removeprefix(RECORD), entry.value)
+                    record_id = entry.key.removeprefix(RECORD)
+                    record = read_record(record_id, entry.value)
                     batch.changes.add(record_id=record_id, state=record.state if record else pb.RECORD_STATE_ERASED)
             if batch.changes or batch.user_erased:
                 yield batch

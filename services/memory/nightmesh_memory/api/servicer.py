@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from datetime import timedelta
+from functools import partial
 from typing import Any, TypeVar
 
 from prometheus_client import Counter as Metric
@@ -19,13 +20,14 @@ from nightmesh.v1 import memory_pb2 as pb
 from nightmesh.v1.memory_pb2_grpc import MemoryServiceServicer
 from nightmesh_memory.api import feed, validation
 from nightmesh_memory.config import PARTS, Config, read_config, update_config
+from nightmesh_memory.models.bundle import Models
 from nightmesh_memory.retrieval.cache import UserMemoryCache, space_of
 from nightmesh_memory.retrieval.user_memory import UserMemory
-from nightmesh_memory.router import writing
-from nightmesh_memory.router.probing import USUAL_LIMIT
+from nightmesh_memory.router import correcting, writing
+from nightmesh_memory.router.linking import clearly_replaces
 from nightmesh_memory.router.refiner import Refiner
 from nightmesh_memory.router.router import Router
-from nightmesh_memory.store import forgetting, reading
+from nightmesh_memory.store import edits, forgetting, reading
 from nightmesh_memory.store.record import now
 from nightmesh_memory.store.record_set import Draft
 
@@ -36,20 +38,28 @@ EFFECTS = from_zero(Metric("nightmesh_memory_records", "Records, by what happene
 
 
 class MemoryServicer(MemoryServiceServicer):
-    def __init__(self, store: Store, cache: UserMemoryCache, router: Router, refiner: Refiner) -> None:
-        self._store, self._cache, self._router, self._refiner = store, cache, router, refiner
+    def __init__(self, store: Store, cache: UserMemoryCache, models: Models, refiner: Refiner) -> None:
+        self._store = store
+        self._cache = cache
+        self._models = models
+        self._router = Router(cache, models)
+        self._refiner = refiner
 
     async def Observe(self, request: pb.ObserveRequest, context: Context) -> pb.ObserveResponse:
         config = await self._admit(request)
         require_text("text", request.text, MAX_TEXT_CHARACTERS)
         validation.complete_origin(request.origin)
-        heard = await self._router.hear(request, config)
-        effects = await self._change(
-            request, lambda draft: writing.observe(draft, heard, request.origin, _hiding(config))
-        )
+        message = await self._router.read_message(request, config)
+        effects = await self._change(request, partial(self._observe, [message], config))
         if config.refine:
             self._refiner.offer(space_of(request.user), list(effects.written))
         return pb.ObserveResponse(effects=effects)
+
+    async def ObserveBatch(self, request: pb.ObserveBatchRequest, context: Context) -> pb.ObserveBatchResponse:
+        config = await self._admit(request)
+        validation.check_batch(request)
+        messages = await self._router.read_batch(request, config)
+        return pb.ObserveBatchResponse(effects=await self._change(request, partial(self._observe, messages, config)))
 
     async def Write(self, request: pb.WriteRequest, context: Context) -> pb.WriteResponse:
         config = await self._admit(request)
@@ -64,30 +74,36 @@ class MemoryServicer(MemoryServiceServicer):
         await self._admit(request)
         validation.check_correction(request)
         return pb.CorrectResponse(
-            effects=await self._change(request, lambda draft: writing.correct(draft, request, now()))
+            effects=await self._change(
+                request, lambda draft: correcting.correct(draft, request, now(), self._models.judge)
+            )
         )
 
     async def Retract(self, request: pb.RetractRequest, context: Context) -> pb.RetractResponse:
         await self._admit(request)
         return pb.RetractResponse(
-            effects=await self._change(request, lambda draft: writing.retract(draft, request.target, now()))
+            effects=await self._change(request, lambda draft: edits.retract(draft, request.target, now()))
         )
 
     async def Approve(self, request: pb.ApproveRequest, context: Context) -> pb.ApproveResponse:
         await self._admit(request)
-        return pb.ApproveResponse(effects=await self._change(request, lambda draft: writing.approve(draft, request.id)))
+        return pb.ApproveResponse(effects=await self._change(request, lambda draft: edits.approve(draft, request.id)))
 
     async def Undo(self, request: pb.UndoRequest, context: Context) -> pb.UndoResponse:
         await self._admit(request)
-        effects = await self._change(request, lambda draft: writing.undo(draft, request.effects))
+        effects = await self._change(request, lambda draft: edits.undo(draft, request.effects))
         await self._store.scrub()
         return pb.UndoResponse(effects=effects)
 
     async def Forget(self, request: pb.ForgetRequest, context: Context) -> pb.ForgetResponse:
         config = await self._admit(request)
         validation.check_forgetting(request)
-        guesses = await self._router.guess(request, config)
-        effects = await self._change(request, lambda draft: writing.forget(draft, request, guesses, _hiding(config)))
+        targets = await self._router.forget_targets(request.user, request.topic, config)
+        edit = partial(writing.forget, request=request, targets=targets, hiding=_hiding(config))
+        if request.preview:
+            validation.check_mode("ListRecords", config)  # it shows records
+            return await self._read(request, lambda memory: _preview(memory, edit))
+        effects = await self._change(request, edit)
         await self._store.scrub()
         return pb.ForgetResponse(effects=effects)
 
@@ -98,12 +114,15 @@ class MemoryServicer(MemoryServiceServicer):
         return pb.EraseUserResponse(erased_records=await self._erase_all(request, mark=True))
 
     async def Probe(self, request: pb.ProbeRequest, context: Context) -> pb.ProbeResponse:
-        request.limit = request.limit or USUAL_LIMIT
-        return await self._router.probe(request, await self._admit(request))
+        config = await self._admit(request)
+        validation.check_query(request)
+        return await self._router.probe(request, config)
 
     async def Search(self, request: pb.SearchRequest, context: Context) -> pb.SearchResponse:
+        config = await self._admit(request)
+        validation.check_query(request)
         request.limit = request.limit or 10
-        return pb.SearchResponse(evidence=await self._router.search(request, await self._admit(request)))
+        return pb.SearchResponse(evidence=await self._router.search(request, config))
 
     async def GetRecord(self, request: pb.GetRecordRequest, context: Context) -> pb.GetRecordResponse:
         return await self._read(request, lambda memory: reading.get(memory.records, request))
@@ -136,7 +155,9 @@ class MemoryServicer(MemoryServiceServicer):
         await self._admit(request)
         validation.check_import(request)
         return pb.ImportResponse(
-            effects=await self._change(request, lambda draft: writing.restore(draft, request.records))
+            effects=await self._change(
+                request, lambda draft: edits.import_records(draft, request.records), importing=True
+            )
         )
 
     async def Audit(self, request: pb.AuditRequest, context: Context) -> pb.AuditResponse:
@@ -146,22 +167,30 @@ class MemoryServicer(MemoryServiceServicer):
             return pb.AuditResponse(findings=findings, records=len(memory.records))
 
     async def GetState(self, request: pb.GetStateRequest, context: Context) -> pb.GetStateResponse:
-        config, refiner = await read_config(self._store), self._refiner
+        config = await read_config(self._store)
+        refiner = self._refiner
         state = pb.GetStateResponse(config=config.as_texts(), back_end=self._store.kind, format_version=FORMAT_VERSION)
-        state.components.add(name="encoder", detail=self._router.encoder.name, uses=self._router.encoder.uses)
+        state.components.add(name="encoder", detail=self._models.encoder.name, uses=self._models.encoder.uses)
         for name, (setting, off_at) in PARTS.items():
-            value, uses = getattr(config, setting), self._router.judge.uses[name]
+            value = getattr(config, setting)
+            uses = self._models.judge.uses[name]
             state.components.add(name=name, detail=f"{setting}={value}", uses=uses, off=value == off_at)
         state.components.add(name="refiner", off=not config.refine, uses=refiner.uses, failures=refiner.failures)
         if request.user:
             counts = await self._read(request, lambda memory: Counter(record.state for record in memory.records))
-            state.records.update({enum_word(pb.RecordState.DESCRIPTOR, each): counts[each] for each in counts})
+            state.records.update(
+                {enum_word(pb.RecordState.DESCRIPTOR, number): count for number, count in counts.items()}
+            )
         state.loaded_users = len(self._cache.loaded)
         return state
 
     async def UpdateConfig(self, request: pb.UpdateConfigRequest, context: Context) -> pb.UpdateConfigResponse:
         config = await update_config(self._store, request.values, _receipt_id(request))
         return pb.UpdateConfigResponse(config=config.as_texts())
+
+    def _observe(self, messages: list[writing.Message], config: Config, draft: Draft) -> None:
+        for message in messages:
+            writing.observe(draft, message, _hiding(config), partial(clearly_replaces, self._models.judge))
 
     async def _admit(self, request: Any) -> Config:
         require_text("user", request.user, MAX_NAME_CHARACTERS)
@@ -182,9 +211,7 @@ class MemoryServicer(MemoryServiceServicer):
 
     async def _erase_all(self, request: pb.ResetRequest | pb.EraseUserRequest, *, mark: bool) -> int:
         await self._admit(request)
-        effects = await self._change(
-            request, lambda draft: forgetting.erase(draft, draft.records), wipe=True, mark=mark
-        )
+        effects = await self._change(request, lambda draft: forgetting.erase(draft, draft.stored), wipe=True, mark=mark)
         await self._store.scrub()
         return len(effects.erased)
 
@@ -193,5 +220,13 @@ def _receipt_id(request: Any) -> str:
     return opaque(request.DESCRIPTOR.name, request.request_id) if request.request_id else ""
 
 
-def _hiding(config: Config) -> forgetting.Hiding:
-    return forgetting.Hiding(time := now(), time + timedelta(seconds=config.forget_grace_seconds))
+def _hiding(config: Config) -> forgetting.HideRequest:
+    time = now()
+    return forgetting.HideRequest(time, time + timedelta(seconds=config.forget_grace_seconds))
+
+
+def _preview(memory: UserMemory, edit: Callable[[Draft], None]) -> pb.ForgetResponse:
+    draft = Draft(memory.records)
+    edit(draft)
+    records = map(memory.records.get, [*draft.effects.erased, *draft.effects.hidden])
+    return pb.ForgetResponse(effects=draft.effects, records=filter(None, records))

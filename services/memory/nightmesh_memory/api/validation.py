@@ -12,7 +12,8 @@ from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
 
 MAX_RECORD_CHARACTERS = 4000
-MAX_LIMIT = MAX_IMPORTED = 1000
+MAX_LIMIT = 1000
+MAX_IMPORTED = 1000
 YEARS = range(round(datetime(1900, 1, 1, tzinfo=UTC).timestamp()), round(datetime(2200, 1, 1, tzinfo=UTC).timestamp()))
 
 # A call that is in neither is taken for a write, so a new one cannot slip past the modes.
@@ -30,6 +31,18 @@ def check_mode(method: str, config: Config) -> None:
 def check_query(request: pb.ProbeRequest | pb.SearchRequest) -> None:
     require_text("query", request.query, MAX_TEXT_CHARACTERS)
     require(request.limit <= MAX_LIMIT, f"`limit` is {request.limit:,}.", f"Ask for at most {MAX_LIMIT:,}.")
+    as_of(request)
+
+
+def check_batch(request: pb.ObserveBatchRequest) -> None:
+    require(len(request.messages) <= MAX_IMPORTED, "There are too many messages.", f"Send {MAX_IMPORTED:,} at a time.")
+    characters = sum(len(message.text) for message in request.messages)
+    hint = f"Send at most {MAX_TEXT_CHARACTERS:,} at a time."
+    require(characters <= MAX_TEXT_CHARACTERS, f"The messages hold {characters:,} characters.", hint)
+    for message in request.messages:
+        require_text("messages.text", message.text, MAX_TEXT_CHARACTERS)
+        _check_length("messages.about", message.about, MAX_NAME_CHARACTERS)
+        complete_origin(message.origin)
 
 
 def complete_origin(origin: pb.Origin) -> None:
@@ -74,7 +87,10 @@ def check_import(request: pb.ImportRequest) -> None:
     check_format(request.format_version, "The export")
     require(len(request.records) <= MAX_IMPORTED, "There are too many records.", f"Send {MAX_IMPORTED:,} at a time.")
     for record in request.records:
-        well_formed = all(re.fullmatch(r"[0-9a-f]{22}", each) for each in (record.id, record.chain))
+        well_formed = all(
+            re.fullmatch(r"[0-9a-f]{22}", name) for name in (record.id, record.chain, *record.may_replace)
+        )
+        well_formed &= record.kind in pb.RecordKind.values()
         well_formed &= pb.RECORD_STATE_ACTIVE <= record.state <= pb.RECORD_STATE_QUARANTINED
         well_formed &= all(map(is_time, (record.confirmed_at, record.retracted_at, record.erase_at)))
         require(well_formed, f"The record {record.id[:64]!r} is not as Export gave it.", "Call Write for a new one.")

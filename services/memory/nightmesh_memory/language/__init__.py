@@ -1,1 +1,1 @@
-"""Reading English and Chinese: statements, their structure, their dates and their terms. No I/O."""
+"""Reading and writing English and Chinese by rule: statements, structure, quotations and dates. No I/O."""

@@ -8,7 +8,8 @@ from dateparser.date import DateDataParser
 
 from nightmesh.v1.memory_pb2 import Record
 
-DIGITS, WEEKDAYS = "〇一二三四五六七八九", "一二三四五六日"
+DIGITS = "〇一二三四五六七八九"
+WEEKDAYS = "一二三四五六日"
 RELATIVE = re.compile(
     r"\b(?:day before yesterday|day after tomorrow|yesterday|today|tomorrow|last night"
     r"|(?:last|next) (?:week|month|year|(?:mon|tues|wednes|thurs|fri|satur|sun)day)"

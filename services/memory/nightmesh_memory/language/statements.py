@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nightmesh.core.terms import is_chinese
-from nightmesh.v1.memory_pb2 import Fact
+from nightmesh.v1.memory_pb2 import RECORD_KIND_UNSPECIFIED, Fact, RecordKind
 from nightmesh_memory.language.cues import CHANGING
 from nightmesh_memory.models.labels import Intent
 
 # About what the encoder reads in one pass.
-ENGLISH_CHUNK, CHINESE_CHUNK = 480, 160
+ENGLISH_CHUNK = 480
+CHINESE_CHUNK = 160
 
 
 def _pattern(*alternatives: str) -> re.Pattern[str]:
@@ -42,7 +43,8 @@ FORGET = _pattern(
     r"^(?:请你?|麻烦你?|帮我)*把(?P<d>.+?)都?(?:忘掉|忘了|从记忆[里中]?删[掉除])",
 )
 TAKES_BACK = _pattern(
-    r"^\W*(?:(?:ha)+|lol|nah|no|哈+)?\W*(?:(?:just|only) (?:kidding|joking)|kidding|jk\b|我?开个?玩笑|骗你的|逗你)"
+    r"^\W*(?:(?:ha)+|lol|nah|no|哈+)?\W*(?:(?:just|only) (?:kidding|joking)|kidding\b(?! aside)"
+    r"|jk(?=\W*$|[,!.] | (?:lol|jk|i)\b)|我?开个?玩笑|骗你的|逗你)"
 )
 ENDS_AS_A_JOKE = _pattern(r"(?<!not )(?:\bjk|\b(?:just|only) (?:kidding|joking)|(?<![是没])开玩笑的?)\W*$")
 HEDGE = _pattern(r"^(?:maybe|perhaps|i guess)\b|\bi'm not sure, but\b|^我?(?:好像|不确定|可能是|大概是)")
@@ -55,6 +57,21 @@ MEANS_LAST_MESSAGE = _pattern(
     r"^(?!.*(?:about|关于)).*?(?:\bjust (?:said|told|wrote)|\blast (?:message|bit|thing)|刚[才刚说]|上一[句条])"
 )
 OWN_SUBJECT = _pattern(r"^(?:i|my|we|our)\b|^我")
+# Agents write of "the user". Only a verb after it shows that it is not "user accounts".
+THE_USER = _pattern(
+    r"^(?:the )?user(?:(?P<possessive>['’]s)|(?P<adverb> (?:now|also|really|usually|always|never))? "
+    r"(?P<verb>is|has|does|doesn't|was|can't|cannot|\w+ed|(?:live|work|like|love|hate|prefer|enjoy|use|own|drive|speak"
+    r"|want|need|play|dislike|take|eat|drink|run|keep|avoid)s))\b",
+    r"^该?用户(?=的|[住在是有对喜不叫养会想搬]|现在|目前)",
+)
+FIRST_PERSON_VERBS = {"is": "am", "has": "have", "does": "do", "doesn't": "don't", "was": "was"}
+PERSONAL_PRONOUN = _pattern(r"^(?:he|she)(?P<contraction>['’]s)?\b|^(?P<possessive>his|her)\b|^[他她](?!们)")
+PERSON = _pattern(
+    r"\b(?:my|our) (?:\w+ )??(?:sister|brother|mother|father|mum|mom|dad|wife|husband|partner|son|daughter|aunt|uncle"
+    r"|cousin|niece|nephew|grand\w+|\w*friend|boss|manager|colleague|coworker|neighbou?r|landlord|\w+mate|doctor"
+    r"|dentist|teacher|client|dog|cat)\b",
+    r"我的?(?:[表堂]?[姐妹哥弟]{1,2}|[爸妈爷奶舅姑姨叔]{1,2}|老[婆公板师]|儿子|女儿|[男女]?朋友|同[事学]|室友|邻居|房东|领导)",
+)
 
 
 @dataclass(frozen=True)
@@ -62,6 +79,9 @@ class Statement:
     text: str
     intent: Intent
     fact: Fact | None = None
+    kind: RecordKind.ValueType = RECORD_KIND_UNSPECIFIED
+    intro: str = ""  # of a quotation
+    is_withdrawn: bool = False  # the same message goes on to ask that it be forgotten
 
     @property
     def asserts(self) -> bool:
@@ -113,6 +133,33 @@ def without_lead_in(text: str) -> str:
 
 def without_value(text: str, value: str) -> str:
     return text.replace(value, "…") if value else text
+
+
+def as_first_person(text: str) -> str:
+    """ "User lives in Leeds" as "I live in Leeds"."""
+    found = THE_USER.match(text)
+    if not found:
+        return text
+    rest = text[found.end() :]
+    if found["verb"]:
+        verb = found["verb"].lower()
+        return f"I{found['adverb'] or ''} {FIRST_PERSON_VERBS.get(verb, verb.removesuffix('s'))}{rest}"
+    return f"My{rest}" if found["possessive"] else f"我{rest}"
+
+
+def antecedent(text: str, earlier: str) -> str:
+    """Whom a statement that starts with "he" or "she" means, if the one before it speaks of one person."""
+    people = set(PERSON.findall(earlier))
+    return people.pop() if PERSONAL_PRONOUN.match(text) and len(people) == 1 else ""
+
+
+def with_antecedent(text: str, person: str) -> str:
+    """ "She has two kids" as "My sister has two kids". Empty if it does not start with such a pronoun."""
+    found = PERSONAL_PRONOUN.match(text)
+    if not found or not PERSON.fullmatch(person):
+        return ""
+    link = "'s" if found["possessive"] else " is" if found["contraction"] else ""
+    return person + link + text[found.end() :]
 
 
 def with_subject(text: str, subject: str) -> str:

@@ -2,11 +2,10 @@
 
 import re
 
-from nightmesh.core.terms import folded
 from nightmesh.v1.memory_pb2 import Fact
-from nightmesh_memory.language.statements import without_lead_in
-
-USER = "user"
+from nightmesh_memory.language.cues import ADDS
+from nightmesh_memory.language.statements import as_first_person, without_lead_in
+from nightmesh_memory.store.keys import USER
 
 _NAME = r"[\w-]+(?: [\w-]+){0,3}?"
 _IS = r"(?:is now|is|are|has changed to|changed to)"
@@ -46,20 +45,11 @@ NO_ATTRIBUTE = re.compile(
 )
 # What a shape implies and its words may not say: whoever moved to Lisbon lives there.
 IMPLIED = {"home": "I live in {}", "住址": "我住在{}"}
-ADDS = re.compile(
-    r"\b(?:also|too|as well|another|on top of (?:that|this|it)|in addition)\b"
-    r"|^(?:oh,? )?(?:and|plus)\b|也|还(?!是)|[又再另].{0,5}一[个位只条台辆门]",
-    re.IGNORECASE,
-)
-MANY_VALUED = re.compile(
-    r"\b(?:allerg(?:y|ies)|pets?|hobb(?:y|ies)|friends?|child(?:ren)?|kids?|sons?|daughters?|brothers?|sisters?|cousins?"
-    r"|colleagues?|skills?|interests?|medications?)$|(?:过敏[原源]?|宠物|爱好|孩子|同事|技能|(?<![男女])朋友)$"
-)
 VALUE_END = re.compile(r"[，；。！]|[,;] | - |(?: (?:now|too|as well|any ?more|these days))?[.!了]*$", re.IGNORECASE)
 
 
 def fact_in(statement: str) -> Fact | None:
-    core = without_lead_in(statement)
+    core = as_first_person(without_lead_in(statement))
     for shape, given in SHAPES:
         if not (match := shape.match(core)):
             continue
@@ -74,16 +64,3 @@ def fact_in(statement: str) -> Fact | None:
             entity=parts["entity"], attribute=parts["attribute"].strip(), value=value, many=bool(ADDS.search(statement))
         )
     return None
-
-
-def has_many_values(fact: Fact) -> bool:
-    return fact.many or MANY_VALUED.search(attribute_key(fact.attribute)) is not None
-
-
-def entity_key(entity: str) -> str:
-    name = folded(entity)
-    return USER if name in ("", "me", "i", "the user", "我", "用户") else name.removeprefix("my ").removeprefix("我的")
-
-
-def attribute_key(attribute: str) -> str:
-    return folded(attribute.replace("_", " ")).removeprefix("my ").removeprefix("我的")

@@ -25,7 +25,8 @@ def compile_network(model: Path, tuning: Path | None, target: Path) -> None:
     # Four fifths of the weights are this table. Outside the graph it is mapped, and only the rows in use are read.
     table = module.body.get_input_embeddings().weight.detach()
     np.save(target / "words.npy", table.half().numpy())
-    example, exact = (table[:6].view(2, 3, -1).clone(), torch.ones(2, 3)), target / "exact.onnx"
+    example = (table[:6].view(2, 3, -1).clone(), torch.ones(2, 3))
+    exact = target / "exact.onnx"
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):

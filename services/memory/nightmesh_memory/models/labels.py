@@ -30,3 +30,27 @@ class Part(IntEnum):
 
 
 PREFIXES = {Relation.ANSWERS: "", Relation.LEADS: "", Relation.REPLACES: "New: ", Relation.FORGETS: "Forget: "}
+
+
+class Act(IntEnum):
+    """What a statement does, for the small heads. Each is judged on its own."""
+
+    FORGET = 0  # it asks memory to forget, and not a program or a person to delete
+    INSTRUCTION = 1  # it says how every reply should be
+    PREFERENCE = 2
+    TASK = 3  # it asks for work or advice, on which preferences may bear
+    OVERVIEW = 4  # it asks what is known about the user as a whole
+
+
+class Topic(IntEnum):
+    """A preference bears on a task of the same topic."""
+
+    OTHER = 0
+    FOOD = 1
+    TRAVEL = 2
+    CODE = 3
+    WRITING = 4
+    TIME = 5
+    MONEY = 6
+    HEALTH = 7
+    FUN = 8

@@ -36,10 +36,13 @@ class JudgeModule(nn.Module):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         base = transformers.AutoModelForSequenceClassification.from_pretrained(folder, attn_implementation="eager")
-        self.body, width = base.base_model, base.config.hidden_size
-        self.pool, self.relations = base.classifier.dense, nn.Linear(width, len(Relation))
+        self.body = base.base_model
+        width = base.config.hidden_size
+        self.pool = base.classifier.dense
+        self.relations = nn.Linear(width, len(Relation))
         self.relations.weight.data[:] = base.classifier.out_proj.weight / 2
-        self.intents, self.parts = nn.Linear(width, len(Intent)), nn.Linear(width, len(Part) + 1)
+        self.intents = nn.Linear(width, len(Intent))
+        self.parts = nn.Linear(width, len(Part) + 1)
 
     def forward(self, words: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         layers = layer_states(self.body, words, mask)
@@ -50,7 +53,7 @@ class JudgeModule(nn.Module):
     @torch.no_grad()
     def tuned(self, path: Path) -> "JudgeModule":
         """The file holds whole parameters, and for the large matrices a change in two thin factors."""
-        weights = {name: each.float() for name, each in load_file(path).items()}
+        weights = {name: tensor.float() for name, tensor in load_file(path).items()}
         for name, parameter in self.named_parameters():
             if name in weights:
                 parameter.copy_(weights[name])

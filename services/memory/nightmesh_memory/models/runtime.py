@@ -41,7 +41,7 @@ class Network:
         """For each text or pair of texts, its tokens and its row of each output."""
         encodings = [self._tokenizer.encode(*((text,) if isinstance(text, str) else text)) for text in texts]
         rows: dict[int, tuple[Any, ...]] = {}
-        for batch in _batches([len(each) for each in encodings]):
+        for batch in _batches([len(encoding) for encoding in encodings]):
             ids = np.zeros((len(batch), len(encodings[batch[-1]])), int)
             mask = np.zeros(ids.shape, np.float32)
             for row, encoding in enumerate(encodings[place] for place in batch):
@@ -70,7 +70,7 @@ def _batches(lengths: list[int]) -> Iterator[list[int]]:
 
 
 def _compiled(model: Path, tuning: Path | None) -> Path:
-    files = sorted((each.name, each.stat().st_size, each.stat().st_mtime) for each in model.iterdir())
+    files = sorted((path.name, path.stat().st_size, path.stat().st_mtime) for path in model.iterdir())
     source = repr((COMPILER_VERSION, str(model), files)).encode() + (tuning.read_bytes() if tuning else b"")
     target = assets_folder() / hashlib.sha256(source).hexdigest()[:16]
     with FileLock(target.with_suffix(".lock")):

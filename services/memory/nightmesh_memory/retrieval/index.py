@@ -2,13 +2,15 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import simsimd
 from numpy.typing import NDArray
 
-Vector = NDArray[np.int8]
+from nightmesh_memory.models.encoder import Vector, eight_bits
+
 Slots = NDArray[np.intp]
 
 # A term in more records than this says little, and scoring them all would be most of a search.
@@ -18,11 +20,24 @@ UNCENTRED_RECORDS = 4
 SCHEMA = "CREATE VIRTUAL TABLE words USING fts5(terms, tokenize = 'ascii', detail = none, columnsize = 0)"
 
 
+class Item(NamedTuple):
+    """What the index holds of one record."""
+
+    id: str
+    vector: bytes
+    terms: str  # parted by spaces
+    is_active: bool  # any other is found only by a search of the past
+    kind: int
+    session: str
+    speaker: str
+
+
 class Index:
     def __init__(self, dimensions: int) -> None:
         self._vectors = np.zeros((16, dimensions), np.int8)
         self._sum = np.zeros(dimensions, np.int64)
         self._active = np.zeros(16, bool)
+        self._kinds = np.zeros(16, np.int8)
         self._sessions = np.zeros(16, np.int32)
         self._session_numbers: dict[int, int] = {}
         self._slots: dict[str, int] = {}
@@ -38,29 +53,37 @@ class Index:
     def active_ids(self) -> set[str]:
         return {self._ids[slot] for slot in np.flatnonzero(self._active)}
 
-    def put(self, record_id: str, terms: list[str] | None, session: str = "") -> None:
-        """With no terms, the record is not active, and is found only by a search of the past."""
-        slot = self._slots[record_id] if record_id in self._slots else self._new_slot(record_id)
-        if self._active[slot]:
-            self._words.execute("DELETE FROM words WHERE rowid = ?", (slot,))
-        self._active[slot] = terms is not None
-        self._sessions[slot] = self._session_numbers.setdefault(hash(session), len(self._session_numbers))
-        if terms is not None:
-            self._words.execute("INSERT INTO words (rowid, terms) VALUES (?, ?)", (slot, " ".join(terms)))
+    def put(self, items: Sequence[Item]) -> None:
+        """Many at once, since a first load brings a whole user."""
+        if not items:
+            return
+        slots = [self._slots[item.id] if item.id in self._slots else self._new_slot(item.id) for item in items]
+        self._grow()
+        self._clear(np.array(slots))
+        vectors = np.frombuffer(b"".join(item.vector for item in items), np.int8).reshape(len(items), -1)
+        self._vectors[slots] = vectors
+        self._sum += vectors.sum(0, dtype=np.int64)
+        self._active[slots] = [item.is_active for item in items]
+        self._kinds[slots] = [item.kind for item in items]
+        numbers = self._session_numbers
+        self._sessions[slots] = [numbers.setdefault(hash(item.session), len(numbers)) for item in items]
+        self.speakers.update(item.speaker for item in items)
+        rows = ((slot, item.terms) for slot, item in zip(slots, items, strict=True) if item.is_active)
+        with self._words:
+            self._words.executemany("INSERT INTO words (rowid, terms) VALUES (?, ?)", rows)
 
-    def set_vector(self, record_id: str, vector: Vector) -> None:
-        slot = self._slots[record_id]
-        self._sum += vector.astype(np.int64) - self._vectors[slot]
-        self._vectors[slot] = vector
+    def remove(self, record_ids: Iterable[str]) -> None:
+        slots = [self._slots.pop(record_id) for record_id in record_ids if record_id in self._slots]
+        self._clear(np.array(slots, np.intp))
+        self._free += slots
 
-    def remove(self, record_id: str) -> None:
-        if record_id in self._slots:
-            self.put(record_id, None)
-            self.set_vector(record_id, np.zeros_like(self._vectors[0]))
-            self._free.append(self._slots.pop(record_id))
+    def vector_of(self, record_id: str) -> Vector:
+        vector: Vector = self._vectors[self._slots[record_id]]
+        return vector
 
-    def settle(self) -> None:
-        self._words.commit()
+    def of_kinds(self, kinds: Sequence[int]) -> NDArray[np.bool_]:
+        """By slot."""
+        return np.isin(self._kinds[: self.size], kinds)
 
     @property
     def size(self) -> int:
@@ -78,7 +101,7 @@ class Index:
         """With no ids, those of the active records."""
         if record_ids is None:
             return np.flatnonzero(self._active)
-        return np.array([self._slots[each] for each in record_ids], np.intp)
+        return np.array([self._slots[record_id] for record_id in record_ids], np.intp)
 
     def cosines(self, query: Vector, slots: Slots) -> NDArray[np.float32]:
         """Never below zero."""
@@ -96,21 +119,30 @@ class Index:
         return np.array(json.loads(self._words.execute(query, (f'"{term}"', COMMON_TERM)).fetchone()[0]), np.intp)
 
     def _new_slot(self, record_id: str) -> int:
-        if not self._free:
-            self._free.append(len(self._ids))
-            self._ids.append("")
-        if (slot := self._free.pop()) == len(self._active):
-            self._vectors = np.pad(self._vectors, ((0, slot // 2), (0, 0)))
-            self._active = np.pad(self._active, (0, slot // 2))
-            self._sessions = np.pad(self._sessions, (0, slot // 2))
-        self._slots[record_id], self._ids[slot] = slot, record_id
+        if self._free:
+            slot = self._free.pop()
+            self._ids[slot] = record_id
+        else:
+            slot = len(self._ids)
+            self._ids.append(record_id)
+        self._slots[record_id] = slot
         return slot
 
+    def _grow(self) -> None:
+        if self.size > len(self._active):
+            more = max(self.size - len(self._active), len(self._active) // 2)
+            self._vectors = np.pad(self._vectors, ((0, more), (0, 0)))
+            self._active = np.pad(self._active, (0, more))
+            self._kinds = np.pad(self._kinds, (0, more))
+            self._sessions = np.pad(self._sessions, (0, more))
 
-def eight_bits(vectors: NDArray[np.floating]) -> Vector:
-    """Each is scaled to fill the range: only its direction counts."""
-    scaled: Vector = (127 * vectors / np.abs(vectors).max(-1, keepdims=True)).round().astype(np.int8)
-    return scaled
+    def _clear(self, slots: Slots) -> None:
+        with self._words:
+            rows = ((slot,) for slot in slots[self._active[slots]].tolist())
+            self._words.executemany("DELETE FROM words WHERE rowid = ?", rows)
+        self._sum -= self._vectors[slots].sum(0, dtype=np.int64)
+        self._vectors[slots] = 0
+        self._active[slots] = False
 
 
 def _cosines(query: Vector, vectors: Vector) -> NDArray[np.float32]:

@@ -14,8 +14,10 @@ THIRD_PERSON = re.compile(r"\b(?:his|her|he|she)\b|\b(?:does|has)(?= I\b)|(?<!å…
 
 class Perspective:
     def __init__(self, question: str, speakers: Iterable[str]) -> None:
-        self._question, speakers = question, set(speakers)
-        self._names = {each: name for each in speakers if (name := _name_of(each, question)) and name.search(question)}
+        self._question = question
+        speakers = set(speakers)
+        names = {speaker: _name_of(speaker, question) for speaker in speakers}
+        self._names = {speaker: name for speaker, name in names.items() if name and name.search(question)}
         # With one speaker alone, or none named, anyone's record may answer.
         asker = {""} if "" in speakers and FIRST_PERSON.search(question) else set()
         self.subjects = set(self._names) | asker if len(speakers) > 1 else set()

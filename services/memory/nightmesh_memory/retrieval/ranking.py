@@ -2,24 +2,32 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from nightmesh.core.terms import terms_of
 from nightmesh.v1 import memory_pb2 as pb
+from nightmesh_memory.language.rendering import wording
+from nightmesh_memory.models.encoder import Vector
 from nightmesh_memory.models.judge import Likeness
-from nightmesh_memory.retrieval.index import COMMON_TERM, Index, Vector
+from nightmesh_memory.retrieval.index import COMMON_TERM, Index
 from nightmesh_memory.retrieval.perspective import Perspective
-from nightmesh_memory.store.record import wording
+from nightmesh_memory.store.record import FACT_KINDS, is_aside
 from nightmesh_memory.store.record_set import RecordSet
 
-MEANING_WEIGHT, CONTEXT_WEIGHT, SESSION_WEIGHT, SPEAKER_WEIGHT = 0.5, 0.7, 0.4, 0.25
+MEANING_WEIGHT = 0.5
+CONTEXT_WEIGHT = 0.7
+SESSION_WEIGHT = 0.4
+SPEAKER_WEIGHT = 0.25
+ASIDE_PENALTY = 0.4
 # A short remark, such as "Love the painting!", is near every question on its subject and answers none.
-LENGTH_WEIGHT, SHORT_BYTES = 0.08, 12
+LENGTH_WEIGHT = 0.08
+SHORT_BYTES = 12
 NEIGHBOUR_SHARE = 0.5
 POOL = 60
+LEAST_SIMILARITY = 0.1
 MAX_QUERY_TERMS = 32
 NAME_IN_A_QUESTION = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?=[^.!?]*\?)")
 
@@ -39,14 +47,24 @@ class Candidate:
 
 
 class Ranking:
-    """One query against one user's records. `among` replaces the active ones."""
+    """One query against one user's records of some kinds. `among` replaces the active ones."""
 
-    def __init__(self, records: RecordSet, index: Index, query: Query, among: list[str] | None = None) -> None:
-        self._records, self._index, self.question = records, index, query.text
+    def __init__(
+        self,
+        records: RecordSet,
+        index: Index,
+        query: Query,
+        among: list[str] | None = None,
+        kinds: Sequence[int] = FACT_KINDS,
+    ) -> None:
+        self._records = records
+        self._index = index
+        self.question = query.text
+        is_wanted = index.of_kinds(kinds)
         self.perspective = Perspective(query.text, index.speakers)
         self.terms = list(dict.fromkeys(terms_of(self.perspective.without_names())))[:MAX_QUERY_TERMS]
-        holders = [index.holders(term) for term in self.terms]
-        weights = np.array([math.log(2 + len(records) / max(len(each), 1)) for each in holders], np.float32)
+        holders = [slots[is_wanted[slots]] for slots in map(index.holders, self.terms)]
+        weights = np.array([math.log(2 + is_wanted.sum() / max(len(slots), 1)) for slots in holders], np.float32)
         self._weights = weights / (weights.sum() or 1)
         self._holds = np.zeros((len(holders), index.size), bool)
         for row, slots in zip(self._holds, holders, strict=True):
@@ -54,24 +72,37 @@ class Ranking:
         self._words_held = np.einsum("t,ts->s", self._weights, self._holds)
         self._vector = query.vector
         self._fit = _blend(index.centred_cosines(query.vector), self._words_held)
-        self._allowed, self._is_past = index.slots(among), among is not None
+        slots = index.slots(among)
+        self._allowed = slots[is_wanted[slots]]
+        self._is_wanted = is_wanted
+        self._is_past = among is not None
 
     def best(self, count: int, *, in_context: bool = True) -> list[Candidate]:
         scores = self._fit + (SESSION_WEIGHT * self._session_scores() if in_context else 0)
         return self._ordered(self._allowed, scores, max(count, POOL * in_context), in_context)[:count]
 
+    def similar(self, count: int, speaker: str | None) -> list[pb.Record]:
+        """The nearest records of one speaker, or of any."""
+        found = self.best(3 * count, in_context=False)
+        near = [candidate.record for candidate in found if candidate.similarity >= LEAST_SIMILARITY]
+        return [record for record in near if speaker in (None, record.origin.speaker)][:count]
+
+    def likeness_of_pair(self, record: pb.Record, other: pb.Record) -> Likeness:
+        [cosine] = self._index.cosines(self._index.vector_of(record.id), self._index.slots([other.id]))
+        return float(cosine), share_of_terms(wording(record), wording(other))
+
     def likeness(self, *records: pb.Record) -> Likeness:
-        slots = self._index.slots(each.id for each in records)
+        slots = self._index.slots(record.id for record in records)
         cosines = self._index.cosines(self._vector, slots)
         return float(cosines.max()), float(self._weights @ self._holds[:, slots].any(1))
 
     def names_a_stranger(self) -> bool:
         """Whether the question names someone or something that no record does. The index lacks past records' words."""
         names = terms_of(" ".join(NAME_IN_A_QUESTION.findall(self.perspective.without_names())))
-        return not self._is_past and any(not len(self._index.holders(name)) for name in names)
+        return not self._is_past and any(not self._is_wanted[self._index.holders(name)].any() for name in names)
 
     def allows(self, *records: pb.Record) -> bool:
-        return all(slot in self._allowed for slot in self._index.slots(each.id for each in records))
+        return all(slot in self._allowed for slot in self._index.slots(record.id for record in records))
 
     def linked_to(self, terms: Iterable[str], count: int) -> list[Candidate]:
         """The best of the records that hold any of these terms. The rarer the term, the surer the link."""
@@ -88,11 +119,12 @@ class Ranking:
             if record := self._records.get(self._index.id_at(slot)):
                 held = float(self._words_held[slot])
                 standing = float(scores[slot]) + SPEAKER_WEIGHT * (record.origin.speaker in self.perspective.subjects)
+                standing -= ASIDE_PENALTY * is_aside(record)
                 if in_context:
                     standing += CONTEXT_WEIGHT * self._held_around(record, held)
                     standing += LENGTH_WEIGHT * math.log1p(len(wording(record).encode()) / SHORT_BYTES)
                 candidates.append(Candidate(record, float(similarity), held, standing))
-        return sorted(candidates, key=lambda each: (each.standing, each.record.id), reverse=True)
+        return sorted(candidates, key=lambda candidate: (candidate.standing, candidate.record.id), reverse=True)
 
     def _session_scores(self) -> np.ndarray:
         """By slot, how well its session fits: its best record's fit, and the share of the words that it holds."""
@@ -105,7 +137,8 @@ class Ranking:
 
     def _held_around(self, record: pb.Record, alone: float) -> float:
         """The share of the words in its whole message. Those in the two messages on each side count for less."""
-        own, (before, after) = self._records.ids(("message", record.message))[:POOL], self._neighbours(record)
+        own = self._records.ids(("message", record.message))[:POOL]
+        before, after = self._neighbours(record)
         near = before + after
         for side, ids in enumerate((before, after)):
             near += self._neighbours(neighbour)[side] if ids and (neighbour := self._records.get(ids[0])) else ()
@@ -119,6 +152,12 @@ class Ranking:
         return self._records.ids(("message", record.replies_to))[:POOL], self._records.ids(("reply", record.message))[
             :POOL
         ]
+
+
+def share_of_terms(text: str, other: str) -> float:
+    """How much of a text's terms the other holds, for texts that no index has."""
+    terms = set(terms_of(text))
+    return len(terms.intersection(terms_of(other))) / max(len(terms), 1)
 
 
 def _blend(cosines: np.ndarray, words_held: np.ndarray) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""The decisions about a message and a question: what to keep, what it replaces, and whether anything answers."""
+"""Deciding what a message states or asks to forget, and which records answer a question."""

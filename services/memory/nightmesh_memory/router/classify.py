@@ -1,50 +1,120 @@
 """Reading a message: where its statements part, what each is for, and the fact that it states."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from nightmesh.core.wire import MAX_NAME_CHARACTERS
-from nightmesh.v1.memory_pb2 import Fact
+from nightmesh.core.terms import terms_of
+from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
-from nightmesh_memory.language.cues import ERASING
+from nightmesh_memory.language.cues import ADDS, DELETES_ELSEWHERE, ERASING, FROM_NOW_ON, NOT_FORGETTING
+from nightmesh_memory.language.quotations import Passage, passages_of
 from nightmesh_memory.language.statements import (
     CLAUSE_BREAK,
     ENDS_AS_A_JOKE,
     MEANS_PREVIOUS,
     OWN_SUBJECT,
     TAKES_BACK,
+    THE_USER,
     Statement,
+    as_first_person,
     pieces_of,
 )
-from nightmesh_memory.language.structure import ADDS, USER, fact_in
-from nightmesh_memory.models.judge import Judge, Reading
-from nightmesh_memory.models.labels import Intent, Part
+from nightmesh_memory.language.structure import fact_in
+from nightmesh_memory.models.bundle import Models
+from nightmesh_memory.models.heads import Purpose
+from nightmesh_memory.models.judge import Reading
+from nightmesh_memory.models.labels import Act, Intent, Part
 
 SURE_FIX = 0.9
+# The judge and the forget head must agree. One may be this unsure if the other is sure.
+UNSURE = 0.15
+SURE = 0.9
+# "Thanks!" and "ok then" hold nothing that a search could want.
+MIN_REMARK_TERMS = 2
 
 
-def statements_in(message: str, judge: Judge, config: Config) -> list[Statement]:
-    pieces = list(pieces_of(message))
-    readings = dict(zip(pieces, judge.read(pieces), strict=True))
-    clauses = [clause for piece in pieces for clause in _clauses(piece, readings[piece])]
-    unread = [clause for clause in clauses if clause not in readings]
-    readings.update(zip(unread, judge.read(unread), strict=True))
-    judge.uses["intent head"] += len(clauses)
-    judge.uses["span head"] += len(clauses) * (config.span_threshold < 1)
-    statements: list[Statement] = []
-    for clause in clauses:
-        if TAKES_BACK.match(clause):
-            statements[-1:] = [replace(each, intent=Intent.GENERAL) for each in statements[-1:]]
-            continue
-        statement = _statement(clause, readings[clause], config)
-        if statements and MEANS_PREVIOUS.match(clause):
-            both = f"{statements[-1].text} {clause}"
-            # "Remove them" may be about files. What came before says whether it is about memory.
-            if statement.intent is Intent.FORGET or (ERASING.search(clause) and _asks_to_forget(both, judge)):
-                statements[-1] = Statement(both, Intent.FORGET)
-                continue
-        statements.append(statement)
-    return statements
+class Classifier:
+    def __init__(self, models: Models, config: Config, *, as_facts: bool = False) -> None:
+        self._models = models
+        self._config = config
+        self._as_facts = as_facts
+
+    def statements_in(self, messages: Sequence[str]) -> list[list[Statement]]:
+        """For each message. All of them go through the networks together."""
+        passages = [[Passage(message)] if self._as_facts else passages_of(message) for message in messages]
+        own = [passage.text for message in passages for passage in message if not passage.is_quoted]
+        pieces = list(dict.fromkeys(piece for text in own for piece in pieces_of(text)))
+        readings = dict(zip(pieces, self._models.judge.read(pieces), strict=True))
+        clauses_of = {piece: list(_clauses(piece, readings[piece])) for piece in pieces}
+        clauses = list(dict.fromkeys(clause for piece in pieces for clause in clauses_of[piece]))
+        unread = [clause for clause in clauses if clause not in readings]
+        readings.update(zip(unread, self._models.judge.read(unread), strict=True))
+        purposes = self._models.heads.read(list(map(as_first_person, clauses)))
+        self._models.judge.uses["intent head"] += len(clauses)
+        classified = {
+            clause: self._statement(clause, readings[clause], purpose)
+            for clause, purpose in zip(clauses, purposes, strict=True)
+        }
+
+        def statements_of(passage: Passage) -> Iterator[Statement]:
+            for piece in pieces_of(passage.text):
+                if passage.is_quoted:
+                    yield Statement(piece, Intent.GENERAL, kind=pb.RECORD_KIND_QUOTED, intro=passage.intro)
+                else:
+                    yield from (classified[clause] for clause in clauses_of[piece])
+
+        by_message = [[found for passage in message for found in statements_of(passage)] for message in passages]
+        return by_message if self._as_facts else list(map(self._in_context, by_message))
+
+    def _statement(self, text: str, reading: Reading, purpose: Purpose) -> Statement:
+        chances = reading.intents
+        statement = Statement(text, Intent.FACT)
+        is_question = text.endswith(("?", "？"))
+        if not self._as_facts and _asks_to_forget(statement, reading, purpose):
+            return Statement(text, Intent.FORGET)
+        if purpose.does(Act.INSTRUCTION):
+            return replace(statement, kind=pb.RECORD_KIND_INSTRUCTION)
+        # The judge takes "Maybe my desk is A1" for a supposition, and it is worth the user's approval.
+        is_hedged = statement.is_doubtful and chances[Intent.GENERAL] < 0.5 and not is_question
+        is_fact = chances[Intent.FACT] + chances[Intent.FIX] >= self._config.fact_threshold or is_hedged
+        is_fact = is_fact or (THE_USER.match(text) is not None and not is_question)
+        if not self._as_facts and (not is_fact or ENDS_AS_A_JOKE.search(text)):
+            return _remark(text)
+        is_fix = chances[Intent.FIX] >= (0.5 if statement.signals_change or ADDS.search(text) else SURE_FIX)
+        kind = pb.RECORD_KIND_PREFERENCE if purpose.does(Act.PREFERENCE) else pb.RECORD_KIND_UNSPECIFIED
+        return Statement(text, Intent.FIX if is_fix else Intent.FACT, fact_in(text), kind)
+
+    def _in_context(self, alone: list[Statement]) -> list[Statement]:
+        """Some statements change what the one before them means, or take their own meaning from the rest."""
+        asks_something = any(statement.intent is Intent.ASKS for statement in alone)
+        statements: list[Statement] = []
+        for statement in alone:
+            if statement.kind == pb.RECORD_KIND_QUOTED:
+                statements.append(statement)
+            elif TAKES_BACK.match(statement.text):
+                statements[-1:] = [_remark(joke.text) for joke in statements[-1:] if joke.asserts] or statements[-1:]
+            elif statements and (request := self._forgetting_both(statements[-1], statement)):
+                statements[-1] = replace(statements[-1], fact=None, is_withdrawn=True)
+                statements.append(request)
+            elif statements and statement.intent is Intent.FORGET and MEANS_PREVIOUS.match(statement.text):
+                statements.append(_remark(statement.text))
+            elif statement.kind == pb.RECORD_KIND_INSTRUCTION and asks_something:
+                # In "What is TCP? Answer briefly." it holds for that question alone.
+                statements.append(statement if FROM_NOW_ON.search(statement.text) else _remark(statement.text))
+            else:
+                statements.append(statement)
+        return statements
+
+    def _forgetting_both(self, previous: Statement, statement: Statement) -> Statement | None:
+        """ "Remove them" may be about files. What came before says whether it is about memory."""
+        if not (MEANS_PREVIOUS.match(statement.text) and ERASING.search(statement.text)):
+            return None
+        both = Statement(f"{previous.text} {statement.text}", Intent.FORGET)
+        [reading] = self._models.judge.read([both.text])
+        [purpose] = self._models.heads.read([both.text])
+        is_plain = statement.intent is Intent.FORGET and (statement.topic or reading.intents[Intent.FORGET] >= 0.5)
+        is_judged = reading.intents[Intent.FORGET] >= 0.5 and _asks_to_forget(both, reading, purpose)
+        return both if is_plain or is_judged else None
 
 
 def value_in(text: str, reading: Reading) -> str:
@@ -52,9 +122,21 @@ def value_in(text: str, reading: Reading) -> str:
     return text[values[0].start : values[-1].end].strip() if values else ""
 
 
-def _asks_to_forget(text: str, judge: Judge) -> bool:
-    [reading] = judge.read([text])
-    return bool(reading.intents[Intent.FORGET] >= 0.5)
+def _remark(text: str) -> Statement:
+    """A question is not kept, and nor is a word or two."""
+    is_kept = not text.endswith(("?", "？")) and len(terms_of(text)) >= MIN_REMARK_TERMS
+    return Statement(text, Intent.ASKS, kind=pb.RECORD_KIND_REMARK if is_kept else pb.RECORD_KIND_UNSPECIFIED)
+
+
+def _asks_to_forget(statement: Statement, reading: Reading, purpose: Purpose) -> bool:
+    if NOT_FORGETTING.search(statement.text) or DELETES_ELSEWHERE.search(statement.text):
+        return False
+    if statement.topic:
+        return bool(purpose.acts[Act.FORGET] >= UNSURE)
+    judged = reading.intents[Intent.FORGET]
+    if not ERASING.search(statement.text):
+        return bool(min(judged, purpose.acts[Act.FORGET]) >= SURE)
+    return purpose.does(Act.FORGET) and bool(judged >= (UNSURE if purpose.acts[Act.FORGET] >= SURE else 0.5))
 
 
 def _clauses(piece: str, reading: Reading) -> Iterator[str]:
@@ -70,28 +152,3 @@ def _clauses(piece: str, reading: Reading) -> Iterator[str]:
             yield piece[start : seam.start()]
             start = seam.end()
     yield piece[start:]
-
-
-def _statement(text: str, reading: Reading, config: Config) -> Statement:
-    chances, request = reading.intents, Statement(text, Intent.FORGET)
-    if (chances[Intent.FORGET] >= 0.5 and ERASING.search(text)) or (request.topic and chances[Intent.GENERAL] < 0.5):
-        return request
-    # The judge takes "Maybe my desk is A1" for a supposition, and it is worth the user's approval.
-    is_hedged = request.is_doubtful and chances[Intent.GENERAL] < 0.5 and not text.endswith(("?", "？"))
-    if (chances[Intent.FACT] + chances[Intent.FIX] < config.fact_threshold and not is_hedged) or ENDS_AS_A_JOKE.search(
-        text
-    ):
-        return Statement(text, Intent.ASKS)
-    fact = fact_in(text) or _fact_from_spans(text, reading, config.span_threshold)
-    is_fix = chances[Intent.FIX] >= (0.5 if request.signals_change or ADDS.search(text) else SURE_FIX)
-    return Statement(text, Intent.FIX if is_fix else Intent.FACT, fact)
-
-
-def _fact_from_spans(text: str, reading: Reading, threshold: float) -> Fact | None:
-    parts = {span.part: text[span.start : span.end].strip() for span in reading.spans}
-    is_clear = len(parts) == len(reading.spans) and all(span.chance > threshold for span in reading.spans)
-    fits = all(0 < len(each) <= MAX_NAME_CHARACTERS for each in parts.values())
-    if not (is_clear and fits and Part.ATTRIBUTE in parts and Part.VALUE in parts):
-        return None
-    entity, many = parts.get(Part.ENTITY, USER), bool(ADDS.search(text))
-    return Fact(entity=entity, attribute=parts[Part.ATTRIBUTE], value=parts[Part.VALUE], many=many)

@@ -13,9 +13,9 @@ from nightmesh.core.terms import mentions
 from nightmesh.server.downstream import responses_of
 from nightmesh.v1 import inference_pb2, inference_pb2_grpc
 from nightmesh.v1 import memory_pb2 as pb
+from nightmesh_memory.language.records import new_record
 from nightmesh_memory.retrieval.cache import UserMemoryCache
 from nightmesh_memory.store import versions
-from nightmesh_memory.store.record import new_record
 from nightmesh_memory.store.record_set import Draft
 
 BACKLOG = 1000
@@ -32,9 +32,11 @@ TOOL = inference_pb2.ToolSpec(
 
 class Refiner:
     def __init__(self, cache: UserMemoryCache, inference: "inference_pb2_grpc.InferenceServiceAsyncStub") -> None:
-        self._cache, self._inference = cache, inference
+        self._cache = cache
+        self._inference = inference
         self._backlog: asyncio.Queue[tuple[str, str]] = asyncio.Queue(BACKLOG)
-        self.uses = self.failures = 0
+        self.uses = 0
+        self.failures = 0
 
     def offer(self, space: str, record_ids: list[str]) -> None:
         with suppress(asyncio.QueueFull):  # the statements are safe as they are
@@ -81,5 +83,7 @@ def _attach(record_id: str, fact: pb.Fact, draft: Draft) -> None:
         record.fact.CopyFrom(found.fact)
         versions.place(draft, record)
     else:
-        found.state, found.message, found.follows = pb.RECORD_STATE_QUARANTINED, record.message, record.id
+        found.state = pb.RECORD_STATE_QUARANTINED
+        found.message = record.message
+        found.follows = record.id
         versions.add(draft, found)

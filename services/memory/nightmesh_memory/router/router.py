@@ -1,6 +1,8 @@
 """The router's entry: it encodes, opens the user's memory, and has the decision made off the event loop."""
 
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 
 from prometheus_client import Counter
@@ -12,21 +14,20 @@ from nightmesh.core.times import timestamp
 from nightmesh.server.background import to_completion
 from nightmesh.server.telemetry import from_zero
 from nightmesh.v1 import memory_pb2 as pb
-from nightmesh_memory.api import validation
 from nightmesh_memory.config import Config
-from nightmesh_memory.language.statements import ENGLISH_CHUNK, pieces_of
-from nightmesh_memory.models.encoder import Encoder
-from nightmesh_memory.models.judge import Judge
+from nightmesh_memory.language.quotations import passages_of
+from nightmesh_memory.language.statements import ENGLISH_CHUNK, Statement, pieces_of
+from nightmesh_memory.models.bundle import Models
 from nightmesh_memory.models.labels import Intent
 from nightmesh_memory.retrieval.cache import UserMemoryCache, space_of
-from nightmesh_memory.retrieval.ranking import Query, Ranking
+from nightmesh_memory.retrieval.ranking import Query
 from nightmesh_memory.retrieval.user_memory import UserMemory
-from nightmesh_memory.router.classify import statements_in
-from nightmesh_memory.router.guessing import Guesser
-from nightmesh_memory.router.probing import Inquiry
-from nightmesh_memory.router.writing import ClassifiedStatement
+from nightmesh_memory.router.answering import Answerer
+from nightmesh_memory.router.classify import Classifier
+from nightmesh_memory.router.forget_targets import TargetFinder, Targets
+from nightmesh_memory.router.linking import ClassifiedStatement, Linker
+from nightmesh_memory.router.writing import Message
 from nightmesh_memory.store.record import now
-from nightmesh_memory.store.versions import active_at
 
 # A question usually stands at one end of a long message.
 QUERY_PIECES_AT_EACH_END = 4
@@ -37,65 +38,104 @@ from_zero(DECISIONS, enum_words(pb.StopReason.DESCRIPTOR))
 
 
 class Router:
-    def __init__(self, cache: UserMemoryCache, encoder: Encoder, judge: Judge) -> None:
-        self._cache, self.encoder, self.judge = cache, encoder, judge
+    def __init__(self, cache: UserMemoryCache, models: Models) -> None:
+        self._cache = cache
+        self._models = models
 
-    async def hear(self, request: pb.ObserveRequest, config: Config) -> list[ClassifiedStatement]:
+    async def read_message(self, request: pb.ObserveRequest, config: Config) -> Message:
         """Each statement is judged against the store as it was before the message."""
-        statements = await to_completion(statements_in, request.text, self.judge, config)
-        requests = sum(each.intent is Intent.FORGET for each in statements)
-        require(requests <= MAX_FORGET_REQUESTS, "It asks to forget too many things.", "Call Reset, or send fewer.")
-        acting = {each.text: each for each in statements if each.asserts or each.intent is Intent.FORGET}
-        queries = await self._queries([each.topic or each.text for each in acting.values()])
-        async with self._cache.open(space_of(request.user)) as memory:
-            guesser = Guesser(memory, self.judge, config, request.origin)
-            heard = await to_completion(dict, zip(acting, map(guesser.hear, acting.values(), queries), strict=True))
-        return [heard[each.text] if acting.get(each.text) == each else ClassifiedStatement(each) for each in statements]
+        [statements] = await self._classify([request.text], config, as_facts=request.as_facts)
+        acting = {found.text: found for found in statements if found.asserts or found.intent is Intent.FORGET}
+        queries = await self._queries([_topic_of(statement) or text for text, statement in acting.items()])
 
-    async def guess(self, request: pb.ForgetRequest, config: Config) -> list[str]:
-        if not (topic := request.topic[:ENGLISH_CHUNK]):
-            return []
-        [query], words = await self._queries([topic]), f"忘掉{topic}" if is_chinese(topic) else f"Forget {topic}."
+        def decide(memory: UserMemory) -> Message:
+            linker = Linker(memory, self._models.judge, config, request.origin)
+            finder = TargetFinder(memory, self._models.judge, config, request.origin.speaker)
+            linked = {}
+            targets = {}
+            for (text, statement), query in zip(acting.items(), queries, strict=True):
+                if statement.intent is Intent.FORGET:
+                    targets[text] = finder.find(text, statement.topic, query)
+                elif not statement.is_withdrawn:
+                    linked[text] = linker.link(statement, query)
+            classified = [
+                linked[found.text]
+                if found.text in linked and acting[found.text] == found
+                else ClassifiedStatement(found)
+                for found in statements
+            ]
+            return Message(classified, request.origin, targets)
+
+        if not acting:
+            return Message(list(map(ClassifiedStatement, statements)), request.origin)
         async with self._cache.open(space_of(request.user)) as memory:
-            return await to_completion(Guesser(memory, self.judge, config, None).forgotten_by, words, query)
+            return await to_completion(decide, memory)
+
+    async def read_batch(self, request: pb.ObserveBatchRequest, config: Config) -> list[Message]:
+        """With no links, which are most of the work. Probe still weighs a later change against an older answer."""
+        texts = [message.text for message in request.messages]
+        by_message = await self._classify(texts, config, as_facts=request.as_facts)
+        requests = [found for statements in by_message for found in statements if found.intent is Intent.FORGET]
+        targets = {}
+        for statement in requests:
+            if statement.topic:
+                found = await self.forget_targets(request.user, statement.topic, config)
+                targets[statement.text] = Targets(named=found.named)
+        return [
+            Message(
+                [_under(message.about, statement) for statement in statements],
+                message.origin,
+                targets,
+                is_imported=True,
+            )
+            for message, statements in zip(request.messages, by_message, strict=True)
+        ]
+
+    async def forget_targets(self, user: str, topic: str, config: Config) -> Targets:
+        if not topic:
+            return Targets()
+        start = topic[:ENGLISH_CHUNK]
+        [query] = await self._queries([start])
+        request = f"忘掉{start}" if is_chinese(start) else f"Forget {start}."
+        async with self._cache.open(space_of(user)) as memory:
+            finder = TargetFinder(memory, self._models.judge, config, None)
+            return await to_completion(finder.find, request, topic, query)
 
     async def search(self, request: pb.SearchRequest, config: Config) -> list[pb.Evidence]:
-        query = await self._question(request)
+        query = await self._question(request.query)
         async with self._cache.open(space_of(request.user)) as memory:
-            return await to_completion(lambda: self._inquiry(memory, query, request, config).search(request.limit))
+            return await to_completion(lambda: Answerer(memory, self._models, config, request).search(query))
 
     async def probe(self, request: pb.ProbeRequest, config: Config) -> pb.ProbeResponse:
-        started, response = time.monotonic(), pb.ProbeResponse(stop_reason=pb.STOP_REASON_MEMORY_DISABLED)
+        started = time.monotonic()
+        response = pb.ProbeResponse(stop_reason=pb.STOP_REASON_MEMORY_DISABLED)
         if config.mode != "off":
-            query = await self._question(request)
+            query = await self._question(request.query)
             async with self._cache.open(space_of(request.user)) as memory:
-                response = await to_completion(
-                    lambda: self._inquiry(memory, query, request, config).probe(request.limit)
-                )
+                response = await to_completion(lambda: Answerer(memory, self._models, config, request).probe(query))
                 response.revision = memory.revision
                 response.elapsed.FromTimedelta(timedelta(seconds=time.monotonic() - started))
-                memory.decisions.appendleft(
-                    pb.GetTraceResponse.Decision(query=request.query[:500], response=response, time=timestamp(now()))
+                decision = pb.GetTraceResponse.Decision(
+                    query=request.query[:500], response=response, time=timestamp(now())
                 )
+                memory.decisions.appendleft(decision)
         DECISIONS.labels(enum_word(pb.StopReason.DESCRIPTOR, response.stop_reason)).inc()
         return response
 
-    def _inquiry(
-        self, memory: UserMemory, query: Query, request: pb.SearchRequest | pb.ProbeRequest, config: Config
-    ) -> Inquiry:
-        as_of = validation.as_of(request)
-        among = None if as_of is None else [record.id for record in active_at(memory.records, as_of)]
-        return Inquiry(memory.records, Ranking(memory.records, memory.index, query, among), self.judge, config)
+    async def _classify(self, texts: Sequence[str], config: Config, *, as_facts: bool) -> list[list[Statement]]:
+        by_message = await to_completion(Classifier(self._models, config, as_facts=as_facts).statements_in, texts)
+        requests = sum(statement.intent is Intent.FORGET for statements in by_message for statement in statements)
+        require(requests <= MAX_FORGET_REQUESTS, "It asks to forget too many things.", "Call Reset, or send fewer.")
+        return by_message
 
-    async def _question(self, request: pb.SearchRequest | pb.ProbeRequest) -> Query:
+    async def _question(self, message: str) -> Query:
         """The parts of a message that memory may bear on, likeliest first, while they fit one reading."""
-        validation.check_query(request)
-        pieces = list(pieces_of(request.query))
+        own = [passage.text for passage in passages_of(message) if not passage.is_quoted]
+        pieces = [piece for text in own or [message] for piece in pieces_of(text)]
         pieces = list(dict.fromkeys(pieces[:QUERY_PIECES_AT_EACH_END] + pieces[-QUERY_PIECES_AT_EACH_END:]))
         if len(pieces) > 1:
-            intents = dict(
-                zip(pieces, (each.intents for each in await to_completion(self.judge.read, pieces)), strict=True)
-            )
+            readings = await to_completion(self._models.judge.read, pieces)
+            intents = {piece: reading.intents for piece, reading in zip(pieces, readings, strict=True)}
             first, *others = sorted(pieces, key=lambda piece: -intents[piece][Intent.ASKS])
             kept = [first]
             for piece in others:
@@ -105,4 +145,13 @@ class Router:
         return (await self._queries([" ".join(pieces)]))[0]
 
     async def _queries(self, texts: list[str]) -> list[Query]:
-        return list(map(Query, texts, await self.encoder.encode(texts)))
+        return list(map(Query, texts, await self._models.encoder.encode(texts)))
+
+
+def _topic_of(statement: Statement) -> str:
+    return statement.topic if statement.intent is Intent.FORGET else ""
+
+
+def _under(heading: str, statement: Statement) -> ClassifiedStatement:
+    """Under a heading, "My role is lead" may be one of several, so it gets no structure to supersede with."""
+    return ClassifiedStatement(replace(statement, fact=None) if heading else statement, subject=heading)

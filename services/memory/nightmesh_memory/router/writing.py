@@ -1,71 +1,156 @@
-"""The doors that a fact comes through. Whichever it is, the fact ends up in one record."""
+"""Storing what a message says, and what the API writes. Whichever it is, a fact ends up in one record."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, timedelta
 
-from nightmesh.core.errors import require
 from nightmesh.core.terms import folded, mentions, terms_of
 from nightmesh.v1 import memory_pb2 as pb
-from nightmesh_memory.language.statements import MEANS_LAST_MESSAGE, Statement, without_value
-from nightmesh_memory.language.structure import attribute_key, entity_key, fact_in
+from nightmesh_memory.language.records import new_record
+from nightmesh_memory.language.statements import PERSONAL_PRONOUN, Statement, antecedent, without_value
+from nightmesh_memory.language.structure import fact_in
+from nightmesh_memory.language.topics import matches_of
 from nightmesh_memory.models.labels import Intent
+from nightmesh_memory.router.forget_targets import Targets
+from nightmesh_memory.router.linking import ClassifiedStatement
 from nightmesh_memory.store import forgetting, versions
-from nightmesh_memory.store.reading import find, find_some
-from nightmesh_memory.store.record import new_id, new_record, version_order
+from nightmesh_memory.store.keys import attribute_key, attribute_tag, entity_key, has_many_values
+from nightmesh_memory.store.reading import find
+from nightmesh_memory.store.record import is_active, is_aside, new_id, version_order
 from nightmesh_memory.store.record_set import Draft
 
 # With no `source_id` to go by, a write this soon after a message belongs to its turn.
 TURN_LENGTH = timedelta(minutes=10)
 CUE_CHARACTERS = 300
 
+# Whether a statement supersedes the record that has the same entity and attribute.
+StructureCheck = Callable[[Statement, pb.Record], bool]
+
 
 @dataclass(frozen=True)
-class ClassifiedStatement:
-    statement: Statement
-    guesses: Sequence[str] = ()  # the records that it seems to replace, or to ask to forget
-    subject: str = ""  # what a correction is about, where its own words don't say
+class Message:
+    statements: Sequence[ClassifiedStatement]
+    origin: pb.Origin
+    targets: Mapping[str, Targets] = field(default_factory=dict)  # by the text of each request to forget
+    is_imported: bool = False
 
 
-def observe(draft: Draft, heard: list[ClassifiedStatement], origin: pb.Origin, hiding: forgetting.Hiding) -> None:
-    message, turn, asked = new_id(), _same_turn(draft, origin) if origin.source_id else [], draft.prompt
+def observe(draft: Draft, message: Message, hiding: forgetting.HideRequest, supersedes: StructureCheck) -> None:
+    origin = message.origin
+    message_id = new_id()
+    written_this_turn = (
+        [record for record in _same_turn(draft, origin) if not record.message] if origin.source_id else []
+    )
+    asked = draft.prompt
     is_reply = asked.origin.session == origin.session and asked.origin.speaker != origin.speaker
+    # What stands beside a request to forget tends to repeat the secret.
+    keeps_asides = not any(classified.statement.intent is Intent.FORGET for classified in message.statements)
     previous: pb.Record | None = None
-    for each in heard:
-        statement = each.statement
+    for classified in message.statements:
+        statement = classified.statement
         if statement.intent is Intent.FORGET:
-            clear = forgetting.about(draft, statement.topic, origin.speaker)
-            if not clear and MEANS_LAST_MESSAGE.match(statement.text):
-                clear = forgetting.about(draft, "that", origin.speaker)
-            forgetting.hide(draft, clear + forgetting.guessed(draft, each.guesses, clear), hiding)
-        elif statement.asserts:
-            record = new_record(statement.text, statement.fact, origin)
-            record.message, record.follows = message, previous.id if previous and statement.points_back else ""
-            if is_reply:
-                record.replies_to, record.cue = asked.message, asked.text
-            if statement.is_doubtful:
-                record.state = pb.RECORD_STATE_QUARANTINED
-            twin = next((other for other in turn if not other.message and _is_same_fact(record, other)), None)
-            previous = draft.get(_absorb(draft, twin, record, twin) if twin else _add(draft, record, each, previous))
-    questions = [each.statement.text for each in heard if each.statement.is_question]
-    prompt = pb.Record(text=" ".join(questions)[-CUE_CHARACTERS:], origin=origin, message=message)
+            _hide(draft, statement, message, hiding)
+            continue
+        if not (statement.asserts or (statement.kind and keeps_asides)):
+            continue
+        record = new_record(statement.text, statement.fact, origin)
+        record.message = message_id
+        record.kind = statement.kind
+        if is_reply:
+            record.replies_to = asked.message
+        record.cue = statement.intro or (asked.text if is_reply else "")
+        if is_aside(record):
+            versions.add(draft, record)
+            continue
+        if statement.is_doubtful:
+            record.state = pb.RECORD_STATE_QUARANTINED
+        if twin := next((other for other in written_this_turn if _is_same_fact(record, other)), None):
+            previous = draft.get(_absorb(draft, twin, record, twin))
+        else:
+            _point_back(draft, record, statement, previous)
+            _link(draft, record, classified, previous, supersedes)
+            previous = draft.get(versions.add(draft, record))
+        if previous and statement.is_withdrawn:
+            forgetting.hide(draft, [previous], hiding, is_certain=False)
+    questions = " ".join(found.statement.text for found in message.statements if found.statement.is_question)
+    prompt = pb.Record(text=questions[-CUE_CHARACTERS:], origin=origin, message=message_id)
     draft.prompt = prompt if origin.speaker else pb.Record()
 
 
-def _add(draft: Draft, record: pb.Record, heard: ClassifiedStatement, previous: pb.Record | None) -> str:
-    replaced = [each for each in map(draft.get, heard.guesses) if each and each.state in versions.LIVE]
-    record.about = heard.subject if replaced or not heard.guesses else ""
-    if (
-        heard.statement.intent is Intent.FIX
-        and heard.statement.signals_change
-        and previous
-        and not record.HasField("fact")
-    ):
-        replaced, record.about = [previous], previous.about or without_value(previous.text, previous.fact.value)
+def forget(draft: Draft, request: pb.ForgetRequest, targets: Targets, hiding: forgetting.HideRequest) -> None:
+    if request.hidden:
+        forgetting.erase_hidden(draft)
+        return
+    clear = draft.get_all(targets.named + targets.about)
+    guessed = list(targets.guessed)
+    if request.id:
+        clear = find(draft, pb.Target(id=request.id))
+        # "Make that Thursday" means nothing without the record that it corrects.
+        guessed = [newer.id for newer in draft.tagged(("may_replace", request.id)) if "…" in newer.about]
+    forgetting.erase(draft, forgetting.with_related(draft, clear))
+    forgetting.hide(draft, draft.get_all(guessed), hiding, is_certain=False)
+
+
+def _hide(draft: Draft, request: Statement, message: Message, hiding: forgetting.HideRequest) -> None:
+    origin = message.origin
+    targets = message.targets.get(request.text, Targets())
+    # Targets were found before this change, so what it has stored since then is looked at too.
+    fresh = matches_of((record for record in draft.changed if record.origin.speaker == origin.speaker), request.topic)
+    named = draft.get_all(targets.named) + fresh.named
+    if message.is_imported:
+        earlier = [record for record in named if _predates(draft, record, origin)]
+        forgetting.hide(draft, earlier, hiding, is_certain=False)
+        return
+    forgetting.hide(draft, named, hiding, is_certain=True)
+    forgetting.hide(draft, draft.get_all(targets.about + targets.guessed) + fresh.worded, hiding, is_certain=False)
+
+
+def _predates(draft: Draft, record: pb.Record, request: pb.Origin) -> bool:
+    """An old request to forget does not cover a fact that has been stated since, or someone else's."""
+    last_said = max(version_order(version)[0] for version in forgetting.with_related(draft, [record]))
+    return record.origin.speaker == request.speaker and last_said <= request.said_at.ToNanoseconds()
+
+
+def _point_back(draft: Draft, record: pb.Record, statement: Statement, previous: pb.Record | None) -> None:
+    if previous and statement.points_back:
+        record.follows = previous.id
+    if PERSONAL_PRONOUN.match(statement.text):
+        earlier = previous or draft.latest_fact() or pb.Record()
+        if (earlier.origin.session, earlier.origin.speaker) == (record.origin.session, record.origin.speaker):
+            record.about = antecedent(statement.text, f"{earlier.text} {earlier.about}")
+
+
+def _link(
+    draft: Draft,
+    record: pb.Record,
+    classified: ClassifiedStatement,
+    previous: pb.Record | None,
+    supersedes: StructureCheck,
+) -> None:
+    statement = classified.statement
+    older = [other for other in draft.get_all(classified.record_ids) if is_active(other)]
+    if older or not classified.record_ids:
+        record.about = record.about or classified.subject
+    if previous and statement.intent is Intent.FIX and statement.signals_change and not record.HasField("fact"):
+        older = [previous]
+        record.about = previous.about or without_value(previous.text, previous.fact.value)
         record.ClearField("follows")
-    if replaced:
-        versions.join(draft, record, replaced)
-    return versions.add(draft, record)
+    holder = _holder_of(draft, record)
+    if holder and is_active(record) and not supersedes(statement, holder):
+        record.ClearField("fact")
+        older.append(holder)
+    record.may_replace.extend(dict.fromkeys(other.id for other in older))
+    draft.effects.linked.extend(record.may_replace)
+
+
+def _holder_of(draft: Draft, record: pb.Record) -> pb.Record | None:
+    """The record that this one's structure would supersede."""
+    fact = record.fact
+    if not record.HasField("fact") or has_many_values(fact):
+        return None
+    named = draft.tagged(attribute_tag(record.origin.speaker, fact.entity, fact.attribute))
+    others = [other for other in named if is_active(other) and folded(other.fact.value) != folded(fact.value)]
+    return others[-1] if others else None
 
 
 def write(draft: Draft, request: pb.WriteRequest, *, doubtful: bool) -> None:
@@ -74,98 +159,24 @@ def write(draft: Draft, request: pb.WriteRequest, *, doubtful: bool) -> None:
     )
     if doubtful:
         record.state = pb.RECORD_STATE_QUARANTINED
-    spoken = (each for each in _same_turn(draft, request.origin) if each.message and _is_same_fact(each, record))
+    spoken = (other for other in _same_turn(draft, request.origin) if other.message and _is_same_fact(other, record))
     if not doubtful and (twin := next(spoken, None)):
         _absorb(draft, twin, twin, record)
     else:
         versions.add(draft, record)
 
 
-def correct(draft: Draft, request: pb.CorrectRequest, time: datetime) -> None:
-    target = request.target
-    found = find(draft, target) if target.id or target.attribute else list(filter(None, [draft.latest()]))
-    require(found or target.attribute or request.text, "There is nothing to correct.", "Give `target.attribute` too.")
-    active = [each for each in found if each.state == pb.RECORD_STATE_ACTIVE]
-    require(len(active) <= 1, f"{target.attribute} has {len(active)} values.", "Give the `target.id` of one of them.")
-    old = (active or found or [pb.Record()])[-1]
-    chain = versions.versions(draft, old.chain)
-    draft.effects.became_write = not chain or chain[-1].state != pb.RECORD_STATE_ACTIVE
-    attribute = old.fact.attribute or target.attribute
-    fact = fact_in(request.text)
-    if request.value and attribute:
-        fact = pb.Fact(
-            entity=old.fact.entity or target.entity, attribute=attribute, value=request.value, many=old.fact.many
-        )
-    # A correction is the last word, even on a statement that was dated in the future.
-    origin = pb.Origin(speaker=old.origin.speaker or target.speaker)
-    origin.said_at.FromNanoseconds(
-        max([int(time.timestamp() * 1e6) * 1000, *(version_order(each)[0] for each in chain)])
-    )
-    record = new_record(request.text or ("" if fact else request.value), fact, origin)
-    record.chain = old.chain if chain else record.chain
-    versions.add(draft, record)
-
-
-def retract(draft: Draft, target: pb.Target, time: datetime) -> None:
-    for chain in dict.fromkeys(each.chain for each in find_some(draft, target)):
-        last = (versions.versions(draft, chain) or draft.tagged(("chain", chain)))[-1]
-        draft.effects.retracted.append(last.id)
-        versions.retract(draft, last, time)
-
-
-def approve(draft: Draft, record_id: str) -> None:
-    [record] = find_some(draft, pb.Target(id=record_id))
-    if versions.part(draft, record):
-        draft.effects.written.append(record.id)
-        return
-    together = [each for each in draft if each.erase_at == record.erase_at] if record.HasField("erase_at") else [record]
-    for each in together:
-        if each.state in versions.LIVE:
-            draft.effects.repeated.append(each.id)
-            continue
-        each.state = pb.RECORD_STATE_ACTIVE
-        each.ClearField("retracted_at")
-        each.ClearField("erase_at")
-        versions.place(draft, each)
-        draft.effects.written.append(each.id)
-
-
-def undo(draft: Draft, change: pb.Effects) -> None:
-    for record in filter(None, map(draft.get, change.superseded)):
-        versions.part(draft, record)
-    forgetting.erase(draft, filter(None, map(draft.get, {*change.written, *change.quarantined})))
-    for record_id in (*change.hidden, *change.retracted):
-        if (gone := draft.get(record_id)) and gone.state == pb.RECORD_STATE_RETRACTED:
-            approve(draft, record_id)
-
-
-def forget(draft: Draft, request: pb.ForgetRequest, guesses: list[str], hiding: forgetting.Hiding) -> None:
-    if request.hidden:
-        forgetting.erase_hidden(draft)
-        return
-    clear = find(draft, pb.Target(id=request.id)) if request.id else forgetting.about(draft, request.topic, None)
-    forgetting.erase(draft, forgetting.with_related(draft, clear))
-    forgetting.hide(draft, forgetting.guessed(draft, guesses, clear), hiding)  # a guess never erases at once
-
-
-def restore(draft: Draft, records: Iterable[pb.Record]) -> None:
-    for record in records:
-        if draft.get(record.id):
-            draft.effects.repeated.append(record.id)
-        else:
-            versions.place(draft, record)
-            draft.effects.written.append(record.id)
-
-
 def _same_turn(draft: Draft, origin: pb.Origin) -> list[pb.Record]:
     if origin.source_id:
         found = draft.tagged(("turn", origin.source_id))
-    elif (latest := draft.latest()) and latest.message:
+    elif (latest := draft.latest_fact()) and latest.message:
         age = origin.said_at.ToDatetime(UTC) - latest.origin.said_at.ToDatetime(UTC)
         found = draft.tagged(("message", latest.message)) if abs(age) < TURN_LENGTH else []
     else:
         found = []
-    return [each for each in found if each.state == pb.RECORD_STATE_ACTIVE and each.origin.speaker == origin.speaker]
+    return [
+        other for other in found if is_active(other) and not is_aside(other) and other.origin.speaker == origin.speaker
+    ]
 
 
 def _is_same_fact(spoken: pb.Record, written: pb.Record) -> bool:
@@ -181,8 +192,10 @@ def _is_same_fact(spoken: pb.Record, written: pb.Record) -> bool:
 
 def _absorb(draft: Draft, kept: pb.Record, spoken: pb.Record, written: pb.Record) -> str:
     """`kept` is whichever was stored first. It takes the user's words, and the attribute's names from both."""
-    names = [each.fact.attribute for each in (written, spoken) if each.HasField("fact")] + list(kept.aliases)
-    kept.text, kept.message = spoken.text, spoken.message
+    names = [other.fact.attribute for other in (written, spoken) if other.HasField("fact")] + list(kept.aliases)
+    kept.text = spoken.text
+    kept.message = spoken.message
+    kept.kind = spoken.kind
     if written.HasField("fact"):
         kept.fact.CopyFrom(written.fact)
         kept.aliases[:] = sorted({attribute_key(name) for name in names} - {attribute_key(kept.fact.attribute)})

@@ -1,1 +1,1 @@
-"""The rules of the record store, as changes to a draft. No I/O."""
+"""Records, and the rules for versions, hiding and erasure. It reads no sentence, runs no model and does no I/O."""

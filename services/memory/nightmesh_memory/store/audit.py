@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nightmesh.v1 import memory_pb2 as pb
-from nightmesh_memory.store.record import Tag, keys_of
+from nightmesh_memory.store.keys import Tag, keys_of
 from nightmesh_memory.store.record_set import RecordSet
 from nightmesh_memory.store.versions import linked, versions
 

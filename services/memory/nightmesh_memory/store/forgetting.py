@@ -1,104 +1,101 @@
-"""What a request to forget covers, and its two speeds: hiding and erasing."""
+"""The two speeds of forgetting: hiding, which can be undone, and erasing."""
 
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from nightmesh.core.terms import folded, mentions, terms_of
 from nightmesh.v1 import memory_pb2 as pb
-from nightmesh_memory.language.structure import USER, attribute_key, entity_key
 from nightmesh_memory.store import versions
-from nightmesh_memory.store.record import is_hidden, keys_of, searchable
+from nightmesh_memory.store.keys import attribute_key, entity_key, keys_of
+from nightmesh_memory.store.record import is_hidden, new_id
 from nightmesh_memory.store.record_set import Draft
-
-PADDING = re.compile(
-    r"^(?:(?:everything|all|anything|what|the \w+) (?:(?:that )?(?:i (?:said|told you)|you know) )?about "
-    r"|that (?=.)|关于|有关)"
-    r"|(?:,? please|'s (?:details|information)| (?:details|information|info)"
-    r"|的?(?:相关)?(?:信息|事情?|记录|内容)|吧|\?)+$"
-)
-EVERYTHING = re.compile(r"everything|all|me|it all|all of it|我|一切|(?:我的)?(?:所有|全部|一切)的?")
-LAST_MESSAGE = re.compile(r"that|this|what i just (?:said|told you)|我?刚才(?:说的话?|那句话?|的话?)?")
 
 
 @dataclass(frozen=True)
-class Hiding:
+class HideRequest:
     now: datetime
-    erase_at: datetime
+    erase_at: datetime  # for what it names beyond doubt
+    id: str = field(default_factory=new_id)
 
 
-def about(draft: Draft, topic: str, speaker: str | None) -> list[pb.Record]:
-    """The records that clearly concern a topic: by their structure if any has it, and else by their words."""
-    topic = PADDING.sub("", folded(topic)).strip()
-    own = [record for record in draft if speaker in (None, record.origin.speaker)]
-    if EVERYTHING.fullmatch(topic):
-        return own
-    if LAST_MESSAGE.fullmatch(topic):
-        latest = max(own, key=lambda record: record.id, default=pb.Record())
-        return [each for each in own if each.id == latest.id or (each.message and each.message == latest.message)]
-    name, wanted = attribute_key(topic), set(terms_of(topic))
-    structured = [record for record in own if name in _names_of(record)]
-    worded = [
-        record
-        for record in own
-        if wanted and not (structured and record.HasField("fact")) and wanted <= set(terms_of(_all_words(record)))
-    ]
-    return structured + worded
-
-
-def guessed(draft: Draft, ids: Iterable[str], clear: list[pb.Record]) -> list[pb.Record]:
-    """Where structure has named a record, a guess adds no other that has structure."""
-    is_settled = any(record.HasField("fact") for record in clear)
-    return [record for record in map(draft.get, ids) if record and not (is_settled and record.HasField("fact"))]
-
-
-def hide(draft: Draft, records: list[pb.Record], hiding: Hiding) -> None:
+def hide(draft: Draft, records: list[pb.Record], request: HideRequest, *, is_certain: bool) -> None:
+    """What is hidden on a guess waits for the user's confirmation, however long that takes."""
     for record in with_related(draft, records):
-        if not is_hidden(record):
-            record.erase_at.FromDatetime(hiding.erase_at)
-            draft.put(record)
-            versions.retract(draft, record, hiding.now)
-            draft.effects.hidden.append(record.id)
+        if is_hidden(record):
+            continue
+        record.hiding.request = request.id
+        record.hiding.was_retracted = record.state == pb.RECORD_STATE_RETRACTED
+        if is_certain:
+            record.erase_at.FromDatetime(request.erase_at)
+        draft.put(record)
+        versions.retract(draft, record, request.now)
+        draft.effects.hidden.append(record.id)
+
+
+def unhide(draft: Draft, record: pb.Record) -> None:
+    """Put a record back in the state that it had."""
+    was_retracted = record.hiding.was_retracted
+    record.ClearField("hiding")
+    record.ClearField("erase_at")
+    draft.put(record)
+    if not was_retracted:
+        versions.reinstate(draft, record)
 
 
 def erase(draft: Draft, records: Iterable[pb.Record]) -> None:
-    chains, words = set(), set()
+    chains = set()
+    words = set()
     for record in records:
         draft.erase(record.id)
         draft.effects.erased.append(record.id)
         chains.add(record.chain)
         words.update(terms_of(f"{record.text} {record.fact.value}"))
-    # Another speaker's question may have quoted it.
-    for record in [each for each in draft if each.cue and words & set(terms_of(each.cue))] if words else ():
-        record.ClearField("cue")
-        draft.put(record)
+    if not chains:
+        return
+    for record in list(draft):
+        if record.cue or record.may_replace or record.follows:
+            _drop_traces(draft, record, words)
     draft.prompt = pb.Record()
     for chain in chains:
         versions.relink(draft, chain)
 
 
-def erase_hidden(draft: Draft, due_by: datetime | None = None) -> None:
-    hidden = [record for record in draft if is_hidden(record)]
-    erase(draft, [record for record in hidden if due_by is None or record.erase_at.ToDatetime(UTC) <= due_by])
+def erase_hidden(draft: Draft) -> None:
+    erase(draft, [record for record in draft if is_hidden(record)])
+
+
+def erase_due(draft: Draft, now: datetime) -> None:
+    timed = [record for record in draft if is_hidden(record) and record.HasField("erase_at")]
+    erase(draft, [record for record in timed if record.erase_at.ToDatetime(UTC) <= now])
 
 
 def with_related(draft: Draft, records: list[pb.Record]) -> list[pb.Record]:
     """With every other version of each, and what the same message said about the same thing."""
-    found, pending = {record.id: record for record in records}, list(records)
+    pending = draft.get_all(record.id for record in records)
+    found = {record.id: record for record in pending}
     siblings: dict[str, list[pb.Record]] = {}  # by message, read once
     while pending:
         record = pending.pop()
         if record.message and record.message not in siblings:
-            siblings[record.message] = [
-                each for each in draft.tagged(("message", record.message)) if each.id not in found
-            ]
-        related = [each for tag in (("chain", record.chain), *keys_of(record)) for each in draft.tagged(tag)]
-        related += [each for each in siblings.get(record.message, []) if _depends_on(each, record)]
-        new = {each.id: each for each in related if each.id not in found}
+            said_with_it = draft.tagged(("message", record.message))
+            siblings[record.message] = [other for other in said_with_it if other.id not in found]
+        related = [other for tag in (("chain", record.chain), *keys_of(record)) for other in draft.tagged(tag)]
+        related += [other for other in siblings.get(record.message, []) if _depends_on(other, record)]
+        new = {other.id: other for other in related if other.id not in found}
         found |= new
         pending += new.values()
     return sorted(found.values(), key=lambda record: record.id)
+
+
+def _drop_traces(draft: Draft, record: pb.Record, erased_words: set[str]) -> None:
+    """A record's `cue` and `about` hold the words of other records."""
+    if erased_words.intersection(terms_of(record.cue)):
+        record.ClearField("cue")
+    if draft.erased.intersection([record.follows, *record.may_replace]):
+        record.ClearField("about")
+        record.may_replace[:] = [older for older in record.may_replace if older not in draft.erased]
+    draft.put(record)
 
 
 def _depends_on(other: pb.Record, record: pb.Record) -> bool:
@@ -107,16 +104,3 @@ def _depends_on(other: pb.Record, record: pb.Record) -> bool:
     if not other.HasField("fact"):
         return mentions(other.text, record.fact.value)
     return entity_key(other.fact.entity) in (folded(record.fact.value), attribute_key(record.fact.attribute))
-
-
-def _names_of(record: pb.Record) -> set[str]:
-    entity, attributes = entity_key(record.fact.entity), map(attribute_key, (record.fact.attribute, *record.aliases))
-    if not record.HasField("fact"):
-        return set()
-    if entity == USER:
-        return set(attributes)
-    return {entity, *(name for each in attributes for name in (f"{entity}'s {each}", f"{entity}的{each}"))}
-
-
-def _all_words(record: pb.Record) -> str:
-    return f"{searchable(record)} {record.fact.value}"
