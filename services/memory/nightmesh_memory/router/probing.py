@@ -9,7 +9,7 @@ from itertools import combinations
 from nightmesh.core.terms import terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
-from nightmesh_memory.language.cues import ADDS, ASKS_FOR_A_LIST, CHANGING
+from nightmesh_memory.language.cues import ADDS, ASKS_FOR_A_LIST, CHANGING, LAUGHING
 from nightmesh_memory.language.rendering import evidence_of, spelled_out, wording
 from nightmesh_memory.language.statements import as_first_person, continues
 from nightmesh_memory.language.tense import is_out_of_date
@@ -298,7 +298,7 @@ class Inquiry:
         new_answer = Answer(wording(newer), new.leads if is_lead else new.answers)
         if self._config.replace_threshold == 1 or new_answer.chance < POSSIBLE_ANSWER:
             return False
-        if self._is_about_another(older, newer):
+        if LAUGHING.search(newer.text) or self._is_about_another(older, newer):
             return False
         if "…" in newer.about and older.id in newer.may_replace:  # it was said as a correction of that very record
             return not ADDS.search(newer.text)
