@@ -111,8 +111,9 @@ class TestWriting:
         ada.says("I was wrong to give you my licence details. Remove them.")
         assert ada.known() == ["I row on Sundays."]
 
-    def test_removing_files_is_no_request_to_forget(self, ada):
-        assert not ada.says("My logs are in /var/log/app.", "The old logs take too much room. Remove them.").hidden
+    def test_removing_files_hides_no_earlier_fact(self, ada):
+        ada.says("My logs are in /var/log/app.", "The old logs take too much room. Remove them.")
+        assert "My logs are in /var/log/app." in ada.known()
 
     def test_taking_back_the_last_message_hides_all_of_it(self, ada):
         ada.says("我的猫叫团子", "我打算下个月辞职，已经投了三家公司。房东还不知道。", "刚才那句当我没说，别记")
