@@ -136,6 +136,11 @@ def test_a_file_that_cannot_be_read_seems_not_to_exist(workspace, secret):
     assert "False" in output and "FileNotFoundError" in output
 
 
+def test_a_folder_that_cannot_be_read_is_absent_or_shows_nothing_of_others(workspace, secret):
+    script = f"import os; print(os.path.isdir('{secret.parent}'), 'outside' in os.listdir('{workspace.root.parent}'))"
+    assert workspace.run(python(script)).output == "False False\n"
+
+
 ORDINARY_PROGRAMS = {
     "pool": "import multiprocessing as m; print(m.Pool(2).map(abs, [-7])[0])",
     "manager": "import multiprocessing as m; manager = m.Manager(); print(manager.list([7])[0])",

@@ -58,6 +58,7 @@ class Landlock:
             raise OSError(f"the kernel has version {self._abi}, and {MIN_ABI} is needed")
         self._filter = json.dumps(describe_filter())
         self._launcher = _Launcher(self._filter)
+        self._system_names = [*DEVICES, *map(str, SYSTEM_PATHS)]
         self._system = sorted({"/proc", *(str(path.resolve()) for path in SYSTEM_PATHS)})
 
     def limits(self, *, network: bool) -> list[str]:
@@ -91,6 +92,7 @@ class Landlock:
             "readable": [*self._system, *map(str, (grants.workspace, *read_only, *writable))],
             "writable": [str(path) for path in writable],
             "read_only": [str(path) for path in read_only],
+            "named": [*self._system_names, *map(str, grants.read_only)],
             # Landlock only adds rights, so the supervisor does the writing in a folder that has a read-only part.
             "granted": [str(folder) for folder in writable if not _holds_any(folder, read_only)],
         }

@@ -12,6 +12,7 @@ import errno
 import os
 import stat
 from collections.abc import Callable
+from contextlib import suppress
 
 from .calls import Call
 from .kernel import checked, libc, refusal
@@ -158,7 +159,11 @@ class Files:
         if flags & os.O_PATH or not (lists_shared_folder or self._is_own_but_ungranted(found)):
             if not flags & os.O_CREAT:
                 self._hide_if_unreadable(found)
-            call.leave_to_landlock()
+            is_listing = stat.S_ISDIR(found.status.st_mode) and not flags & (os.O_PATH | os.O_ACCMODE | os.O_CREAT)
+            if is_listing and self._is_unreadable(found):
+                self._open_empty_folder(call, flags)
+            else:
+                call.leave_to_landlock()
             return
         if flags & os.O_CREAT and flags & os.O_EXCL:
             raise refusal(errno.EEXIST)
@@ -196,12 +201,22 @@ class Files:
         """A guess that saves time. When it is wrong, Landlock refuses the call."""
         return not name.startswith("/") or self._boundary.is_readable(name)
 
-    def _hide_if_unreadable(self, found: Handle) -> None:
-        is_visible = (
+    def _is_unreadable(self, found: Handle) -> bool:
+        return not (
             found.is_nameless or self._boundary.is_readable(found.path) or self._boundary.may_change(found.path)
         )
-        if stat.S_ISREG(found.status.st_mode) and not is_visible:
+
+    def _hide_if_unreadable(self, found: Handle) -> None:
+        is_file_or_folder = stat.S_ISREG(found.status.st_mode) or stat.S_ISDIR(found.status.st_mode)
+        if is_file_or_folder and self._is_unreadable(found) and not self._boundary.is_on_the_way(found.path):
             raise refusal(errno.ENOENT)
+
+    def _open_empty_folder(self, call: Call, flags: int) -> None:
+        """For a folder that cannot be hidden, because it leads to the command's own. pip, for one, lists those."""
+        path = f"{self._boundary.scratch}/.empty"
+        with suppress(FileExistsError):
+            os.mkdir(path, 0o500)
+        _hand_over(call, os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW), flags)
 
 
 def _name_at(call: Call, address: int) -> str:

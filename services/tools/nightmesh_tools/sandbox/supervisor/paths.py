@@ -84,8 +84,13 @@ class Entry:
 
 
 class Boundary:
-    def __init__(self, readable: list[str], writable: list[str], read_only: list[str], granted: list[str]) -> None:
-        """`granted` is the part of `writable` that Landlock itself lets the command write."""
+    def __init__(
+        self, readable: list[str], writable: list[str], read_only: list[str], granted: list[str], named: list[str]
+    ) -> None:
+        """`granted` is the part of `writable` that Landlock itself lets the command write, and starts with its scratch
+        folder. `named` has the other paths by which it knows its files, such as links."""
+        self.scratch = granted[0]
+        self._destinations = with_slashes([*readable, *named, *SHARED_FOLDERS])
         self._readable = with_slashes(readable)
         self._writable = with_slashes(writable)
         self._granted = with_slashes(granted)
@@ -105,6 +110,11 @@ class Boundary:
 
     def is_readable(self, path: str) -> bool:
         return is_inside(path, self._readable)
+
+    def is_on_the_way(self, folder: str) -> bool:
+        """Whether it is, or leads to, something that the command may use."""
+        start = folder.rstrip("/") + "/"
+        return any(path.startswith(start) for path in self._destinations)
 
     def may_change(self, path: str) -> bool:
         if is_inside(path, self._writable):
