@@ -96,6 +96,11 @@ def test_what_an_answer_has_from_nowhere(question, answer, missing):
     assert unsupported(question, answer, SOURCES) == missing
 
 
+def test_with_no_folder_only_this_machines_state_is_a_claim():
+    assert unsupported("How much disk space is free?", "There are 100 GB.", Sources([])) == ["100"]
+    assert unsupported("How much disk space does a DVD hold?", "About 4.7 GB.", Sources([])) == []
+
+
 @pytest.mark.parametrize(
     ("question", "answer", "is_claim"),
     [

@@ -37,6 +37,8 @@ OF_THE_MACHINE = _pattern(
     rf"\d{SIZE_UNIT} (?:\w+ )?(?:free|left|used|available|remaining)",
     r"磁盘|硬盘|空间|端口|进程|(?:剩|占用)\D{0,4}\d",
 )
+# With no folder, talk of ports and disks is mostly general. These words make it about this machine, now.
+PRESENT_STATE = _pattern(r"\b(?:free|left|remaining|running|listening|open)\b|剩|正在|监听")
 OF_MEMORY = _pattern(r"\b(?:you (?:told|said|mentioned)|I (?:remember|recall)|my memory)\b|你(?:说过|告诉|提到)|我记得")
 OF_THE_USER = _pattern(r"\byour?\b|[你您]")
 NO_ASSERTION = _pattern(
@@ -149,9 +151,7 @@ def _is_claim(sentence: str, question: str, sources: Sources) -> bool:
     if OF_MEMORY.search(sentence) or (sources.is_about_the_user and (is_fragment or OF_THE_USER.search(sentence))):
         return True
     if not sources.has_folder:
-        return bool(
-            OF_THE_MACHINE.search(subject) and OF_THE_USER.search(sentence) and re.search(SIZE_UNIT, sentence.lower())
-        )
+        return bool(OF_THE_MACHINE.search(subject) and PRESENT_STATE.search(subject))
     restates_a_passage = len(sources.passage_terms.intersection(terms_of(subject))) >= 2
     return restates_a_passage or any(cue.search(subject) for cue in (OF_THE_FOLDER, OF_THE_MACHINE, PATH))
 
