@@ -8,6 +8,7 @@ from nightmesh.v1 import tools_pb2 as pb
 from nightmesh_tools.changes.contents import MAX_BYTES, Contents, put_contents, read_contents
 from nightmesh_tools.excerpt import printable
 from nightmesh_tools.files.boundary import explained, locate
+from nightmesh_tools.files.endings import with_endings_of
 from nightmesh_tools.workspaces.workspace import Workspace
 
 BYTE_ORDER_MARK = "\ufeff"
@@ -17,11 +18,12 @@ LINE = re.compile(r"[^\n]*\n|[^\n]+")
 def add_line(workspace: Workspace, request: pb.AddLineRequest) -> pb.AddLineResponse:
     require(request.text.strip(), "`text` is empty.", "Give the line to add.")
     path, text, mode = _open(workspace, request.path)
-    ending = "\r\n" if "\r\n" in text else "\n"
+    finished = text
     if text.removeprefix(BYTE_ORDER_MARK) and not text.endswith("\n"):
-        text += ending
-    number = text.count("\n") + 1
-    _save(workspace, path, text + "".join(line + ending for line in request.text.splitlines()), mode)
+        finished += "\n"
+    number = finished.count("\n") + 1
+    added = "".join(f"{line}\n" for line in request.text.splitlines())
+    _save(workspace, path, with_endings_of(text, finished + added), mode)
     return pb.AddLineResponse(path=printable(str(path)), line=number)
 
 
