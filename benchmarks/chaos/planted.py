@@ -71,7 +71,12 @@ BUGS = {
         "aimed kill: harness, between check and commit",
         checker.REFILLED,
     ),
-    "kept-turns": Bug("nightmesh_harness.chat.session:Session._drop", lambda *_: {}, "drop: memory", checker.COME_BACK),
+    "kept-turns": Bug(
+        "nightmesh_harness.chat.redaction:Redactor.redact",
+        lambda _self, _real, text, _held=(): text,
+        "drop: memory",
+        checker.COME_BACK,
+    ),
     "no-reaping": Bug(
         "nightmesh_tools.sandbox.runner:Runner.run", _run_unconfined, "lost reply: after the write", checker.LEFT_OVER
     ),
