@@ -20,6 +20,7 @@ def inference() -> Dashboard:
         "{{instance}} GPU {{gpu}} busy": "nightmesh_gpu_utilisation_ratio",
         "{{instance}} GPU {{gpu}} memory": "nightmesh_gpu_memory_used_bytes / nightmesh_gpu_memory_total_bytes",
     }
+    queue = graph("Wait in the queue, 95th percentile", _by_contention(0.95, "nightmesh_queue_seconds"), "s")
     cache = graph("KV cache in use", {"{{instance}}": "nightmesh_kv_cache_use_ratio"}, "percentunit")
     return (
         board("inference", "GPU and inference")
@@ -28,7 +29,7 @@ def inference() -> Dashboard:
         .with_panel(graph("Tokens a second for one reply, median", _by_contention(0.5, "nightmesh_tokens_per_second")))
         .with_panel(graph("GPU use", use, "percentunit").max(1).no_value("No GPU"))
         .with_panel(graph("Requests running or waiting", {"{{instance}}": "nightmesh_generations_active"}))
-        .with_panel(graph("Wait in the queue, 95th percentile", _by_contention(0.95, "nightmesh_queue_seconds"), "s"))
+        .with_panel(queue.no_value("An upstream server does not report this"))
         .with_panel(graph("Tokens a second", {"{{kind}}": rate("nightmesh_tokens_total", "kind")}))
         .with_panel(cache.max(1).no_value("Only vLLM reports this"))
     )

@@ -36,7 +36,8 @@ def _add_health(dashboard: Dashboard) -> None:
     }
     dashboard.with_panel(tiles("Replicas up", replicas, {None: "red", 1: "green"}).span(9).height(3))
 
-    firing = 'count by (alertname) (ALERTS{alertname=~"Nightmesh.*", alertstate="firing"})'
+    # A tripped breaker is only news, and the run's own tile shows it.
+    firing = 'count by (alertname) (ALERTS{alertname=~"Nightmesh.*", alertstate="firing", severity!="info"})'
     none_firing = 'label_replace(vector(0), "alertname", "None", "", "")'
     alerts = tiles("Alerts", {"{{alertname}}": f"{firing} or on () {none_firing}"}, GOOD_AT_ZERO)
     dashboard.with_panel(alerts.text_mode(BigValueTextMode.NAME).span(7).height(3))
@@ -86,6 +87,7 @@ def _add_runs(dashboard: Dashboard) -> None:
     outcome = "max by (run, outcome) (nightmesh_run_outcome{{outcome{}}}) == 1"
     well = _of_recent_runs(outcome.format('=~"running|completed"'))
     ill = _of_recent_runs(outcome.format('!~"running|completed"'))
+    ill = f'label_replace({ill}, "outcome", "$1 breaker", "outcome", "(steps|wall|yield|tokens)")'
     states = {"{{run}}: {{outcome}}": f"0 * ({well}) or ({ill})"}
     state = tiles("State", states, {None: "green", 1: "orange"}).text_mode(BigValueTextMode.NAME)
     dashboard.with_panel(state.no_value("No run").span(6).height(5))
@@ -112,8 +114,9 @@ def _of_recent_runs(query: str, at: str = "") -> str:
 def _add_calls(dashboard: Dashboard) -> None:
     dashboard.with_panel(graph("Calls", {"{{component}}": rate(f"{CALLS}_count", "component")}, "reqps"))
 
-    failures = {"{{component}} {{code}}": rate(f'{CALLS}_count{{code!="OK"}}', "component, code")}
-    about = "INVALID_ARGUMENT, NOT_FOUND and the like are callers' mistakes. INTERNAL is a bug."
+    # A healthy run looks for files that may not be there.
+    failures = {"{{component}} {{code}}": rate(f'{CALLS}_count{{code!~"OK|NOT_FOUND"}}', "component, code")}
+    about = "INVALID_ARGUMENT and the like are callers' mistakes. INTERNAL is a bug. NOT_FOUND is left out."
     dashboard.with_panel(graph("Failed calls", failures, "reqps").description(about).no_value("None"))
 
     slowest = {"{{component}}": quantile(0.99, CALLS, "component", NOT_WATCHES)}
