@@ -19,22 +19,29 @@ def files() -> dict[Path, str]:
     buf = [f"{Path(sys.executable).parent}/buf", "build", "--exclude-imports", "--as-file-descriptor-set", "-o", "-"]
     protos = pb.FileDescriptorSet.FromString(subprocess.check_output(buf, cwd=ROOT)).file
     lines = ["# API reference", "", "Generated from the [protos](../protos/nightmesh/v1) by `make generate`."]
-    return {ROOT / "docs/reference.md": "\n".join(lines + [line for each in protos for line in Page(each)]) + "\n"}
+    for proto in protos:
+        lines += Page(proto)
+    return {ROOT / "docs/reference.md": "\n".join(lines) + "\n"}
 
 
 class Page:
+    """The Markdown lines for one proto file. A `Place` is the path of field numbers by which protoc keys a comment."""
+
     def __init__(self, file: File) -> None:
         self._file = file
-        self._comments = {tuple(each.path): each.leading_comments for each in file.source_code_info.location}
+        self._comments = {
+            tuple(location.path): location.leading_comments for location in file.source_code_info.location
+        }
 
     def __iter__(self) -> Iterator[str]:
         for number, service in enumerate(self._file.service):
             place = (File.SERVICE_FIELD_NUMBER, number)
             yield from ("", f"## {service.name}", *self._about(place), "| Call | Gives | |", "|---|---|---|")
             for index, method in enumerate(service.method):
-                takes = "stream " * method.client_streaming + _link(method.input_type)
-                gives = "stream " * method.server_streaming + _link(method.output_type)
-                yield f"| **{method.name}**({takes}) | {gives} | {self._comment((*place, 2, index))} |"
+                takes = ("stream " if method.client_streaming else "") + _link(method.input_type)
+                gives = ("stream " if method.server_streaming else "") + _link(method.output_type)
+                comment = self._comment((*place, pb.ServiceDescriptorProto.METHOD_FIELD_NUMBER, index))
+                yield f"| **{method.name}**({takes}) | {gives} | {comment} |"
         for number, message in enumerate(self._file.message_type):
             yield from self._message(message, message.name, (File.MESSAGE_TYPE_FIELD_NUMBER, number))
         for number, enum in enumerate(self._file.enum_type):
@@ -56,7 +63,9 @@ class Page:
 
     def _enum(self, enum: pb.EnumDescriptorProto, name: str, place: Place) -> Iterator[str]:
         yield from ("", f"### {name}", *self._about(place), "| Value | |", "|---|---|")
-        yield from (f"| `{each.name}` | {self._comment((*place, 2, index))} |" for index, each in enumerate(enum.value))
+        for index, value in enumerate(enum.value):
+            comment = self._comment((*place, pb.EnumDescriptorProto.VALUE_FIELD_NUMBER, index))
+            yield f"| `{value.name}` | {comment} |"
 
     def _about(self, place: Place) -> list[str]:
         return ["", comment, ""] if (comment := self._comment(place)) else [""]
@@ -68,15 +77,14 @@ class Page:
 def _type_of(field: Field, owner: Message) -> str:
     for entry in owner.nested_type:
         if entry.options.map_entry and field.type_name.endswith(f".{entry.name}"):
-            return "map of {} to {}".format(*(_type_of(each, entry) for each in entry.field))
+            key, value = entry.field
+            return f"map of {_type_of(key, entry)} to {_type_of(value, entry)}"
     name = _link(field.type_name) if field.type_name else Field.Type.Name(field.type).removeprefix("TYPE_").lower()
+    if field.proto3_optional:
+        return f"optional {name}"
     if field.HasField("oneof_index"):
-        return (
-            f"optional {name}"
-            if field.proto3_optional
-            else f"{name}, one of `{owner.oneof_decl[field.oneof_index].name}`"
-        )
-    return "repeated " * (field.label == Field.LABEL_REPEATED) + name
+        return f"{name}, one of `{owner.oneof_decl[field.oneof_index].name}`"
+    return f"repeated {name}" if field.label == Field.LABEL_REPEATED else name
 
 
 def _link(type_name: str) -> str:
