@@ -41,7 +41,7 @@ storage:
 
 # Each service takes `env`, for a container's variables, and `egress`, for more NetworkPolicy rules.
 inference:
-  # Empty: 16 GiB of memory with a GPU, and 8 GiB without.
+  # Empty: 16 GiB of memory with a GPU, and 4 GiB without. With a limit on CPUs, set NIGHTMESH_THREADS to it.
   resources: {}
   storage: 50Gi
   env: []

@@ -14,7 +14,7 @@ spec:
       {{- include "nightmesh.service.metadata" $service | nindent 6 }}
     spec:
       {{- include "nightmesh.service.pod" . | nindent 6 }}
-      {{- $resources := dict "requests" (dict "cpu" "1" "memory" "8Gi") "limits" (dict "memory" "14Gi") }}
+      {{- $resources := dict "requests" (dict "cpu" "1" "memory" "4Gi") "limits" (dict "memory" "8Gi") }}
       {{- $gpus := dict }}
       {{- if .Values.gpu.enabled }}
       {{- $resources = dict "requests" (dict "cpu" "2" "memory" "16Gi") "limits" (dict "memory" "32Gi") }}

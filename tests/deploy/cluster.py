@@ -1,4 +1,8 @@
-"""A real Kubernetes control plane. With no container runtime, a pod's command runs as a local process."""
+"""A real Kubernetes control plane. With no kubelet, a pod's command runs as a local process.
+
+It runs inside the pod's own image if BUILT_IMAGES names it, as in BUILT_IMAGES="tools harness". That needs root, and
+`make images BUILDER=buildah` first.
+"""
 
 import json
 import os
@@ -109,16 +113,35 @@ def start(pod, folder, settings, host="127.0.0.1"):
         (folder / mount["mountPath"][1:]).mkdir(parents=True, exist_ok=True)
     for path, text in pod.files().items():
         (folder / path[1:]).write_text(text)
-    environment = os.environ | {
-        "HOME": str(folder),
-        "HF_HOME": HF_HOME,
-        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-    }
-    environment |= {variable: local(value) for variable, value in pod.environment.items()}
+    environment = {variable: local(value) for variable, value in pod.environment.items()} | settings
     argv = [local(argument) for argument in pod.argv]
     if argv[0] == "redis-server":
         argv += ["--bind", host]
-    return running(argv, folder / "log", env=environment | settings, cwd=folder)
+    image_name = pod.container["image"].rpartition("/")[2].partition(":")[0]
+    if image_name in os.environ.get("BUILT_IMAGES", "").split():
+        return _running_in_image(pod, argv, environment, folder)
+    outside = {"HOME": str(folder), "HF_HOME": HF_HOME, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    return running(argv, folder / "log", env=os.environ | outside | environment, cwd=folder)
+
+
+@contextmanager
+def _running_in_image(pod, argv, environment, folder):
+    buildah = program("buildah")
+    user = "{runAsUser}:{runAsGroup}".format(**pod.spec["securityContext"])
+    subprocess.run(["chown", "-R", user, folder], check=True)
+    options = ["--isolation=chroot", f"--user={user}", "--cap-drop=all", f"--volume={folder}:{folder}"]
+    # Model downloads go the way that they do on this machine.
+    environment = environment | {name: value for name, value in os.environ.items() if name.startswith("HF_HUB_")}
+    if authorities := os.environ.get("SSL_CERT_FILE"):
+        options.append(f"--volume={authorities}:/run/authorities.crt:ro")
+        environment["SSL_CERT_FILE"] = "/run/authorities.crt"
+    options += [f"--env={name}={value}" for name, value in environment.items()]
+    container = subprocess.check_output([buildah, "from", "--pull-never", pod.container["image"]], text=True).strip()
+    try:
+        with running([buildah, "run", *options, container, "--", *argv], folder / "log") as process:
+            yield process
+    finally:
+        subprocess.run([buildah, "rm", container], check=True, stdout=subprocess.DEVNULL)
 
 
 @contextmanager

@@ -18,4 +18,4 @@ patches:
       - {op: remove, path: /spec/template/spec/affinity}
       - op: replace
         path: /spec/template/spec/containers/0/resources
-        value: {requests: {cpu: "1", memory: 8Gi}, limits: {memory: 14Gi}}
+        value: {requests: {cpu: "1", memory: 4Gi}, limits: {memory: 8Gi}}
