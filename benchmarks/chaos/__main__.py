@@ -30,11 +30,15 @@ SWEEP_SECONDS = 5
 
 
 def trial(back_end: str, count: int, seed: int, only: str = "", bug: str = "") -> list[checker.Finding]:
-    chance, struck = random.Random(seed), Counter[str]()
+    chance = random.Random(seed)
+    struck = Counter[str]()
     with _small_disk() as disk, Upstream(model) as upstream:
-        (cluster := Cluster(disk, back_end, upstream.url, bug)).heal()
-        workload, faults = Workload(cluster), faults_of(cluster)
-        for name in islice(dealt([each for each in faults if each.startswith(only)], chance), count):
+        cluster = Cluster(disk, back_end, upstream.url, bug)
+        cluster.heal()
+        workload = Workload(cluster)
+        witness = workload.witness
+        faults = faults_of(cluster)
+        for name in islice(dealt([name for name in faults if name.startswith(only)], chance), count):
             _wait_for_progress(cluster, workload)
             time.sleep(chance.random() / 2)
             print(f"  {struck.total() + 1}. {name}", file=sys.stderr)
@@ -45,23 +49,24 @@ def trial(back_end: str, count: int, seed: int, only: str = "", bug: str = "") -
         time.sleep(SWEEP_SECONDS)
         cluster.stop()
         time.sleep(1)
-        findings = [
-            *checker.check_processes(),
-            *((checker.GAVE_UP, f"{each} died") for each in cluster.unprovoked_deaths),
-        ]
-        findings += checker.check(witness := workload.witness, _stored(cluster), cluster.repository)
+        findings = list(checker.check_processes())
+        findings += [(checker.GAVE_UP, f"{name} died") for name in cluster.unprovoked_deaths]
+        findings += checker.check(witness, _stored(cluster), cluster.repository)
         if findings and not bug:
             print(f"The state and the logs are in {shutil.copytree(disk, f'{disk}-kept', symlinks=True)}")
     greens = sum(reports[-1].greens for reports in witness.reports.values())
+    writes = len(witness.records) + len(witness.turns)
     print(f"{back_end}: {struck.total()} faults: {dict(struck.most_common())}")
-    writes, erasures = len(witness.records) + len(witness.turns), len(witness.forgotten)
-    print(f"  {len(witness.reports)} runs, {greens} green points, {writes} writes and {erasures} erasures")
+    print(
+        f"  {len(witness.reports)} runs, {greens} green points, {writes} writes and {len(witness.forgotten)} erasures"
+    )
     print(f"  Findings: {len(findings)}")
     return findings
 
 
 def _wait_for_progress(cluster: Cluster, workload: Workload) -> None:
-    calls, writes = cluster.tripwire.calls, len(workload.witness.records)
+    calls = cluster.tripwire.calls
+    writes = len(workload.witness.records)
     eventually(lambda: cluster.tripwire.calls > calls and len(workload.witness.records) > writes, 180)
 
 
@@ -90,7 +95,8 @@ def main() -> None:
     parser.add_argument("--faults", type=int, default=100, help="For each back end.")
     parser.add_argument("--only", default="", help="The start of the faults' names, such as `kill`.")
     parser.add_argument("--seed", type=int, default=1)
-    options, failures = parser.parse_args(), 0
+    options = parser.parse_args()
+    failures = 0
     for part in options.parts:
         if bug := BUGS.get(part):
             kinds = {kind for kind, _ in trial("sqlite", 3, options.seed, bug.fault, part)}

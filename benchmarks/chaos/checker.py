@@ -16,8 +16,12 @@ from benchmarks.chaos.workload import STEPS, Witness
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.memory_pb2 import Record
 
-LOST, REWRITTEN, TWICE = "acknowledged write lost", "green point lost or rewritten", "applied twice"
-REFILLED, COME_BACK, LEFT_OVER = "budget refilled", "forgotten, and still there", "process left over"
+LOST = "acknowledged write lost"
+REWRITTEN = "green point lost or rewritten"
+TWICE = "applied twice"
+REFILLED = "budget refilled"
+COME_BACK = "forgotten, and still there"
+LEFT_OVER = "process left over"
 GAVE_UP = "gave up"
 
 Finding = tuple[str, str]
@@ -54,7 +58,7 @@ def check(witness: Witness, stored: Stored, repository: Path) -> Iterator[Findin
             continue
         yield from _check_green_points(name, reports, events, repository)
         yield from _check_budget(name, reports, events, loads(ledger["clock"])["wall_seconds"])
-        yield from ((GAVE_UP, f"{name}: {each.detail}") for each in reports if each.outcome == pb.OUTCOME_FAILED)
+        yield from ((GAVE_UP, f"{name}: {report.detail}") for report in reports if report.outcome == pb.OUTCOME_FAILED)
     yield from ((GAVE_UP, error) for error in witness.errors)
 
 
@@ -66,7 +70,8 @@ def check_processes() -> Iterator[Finding]:
 
 
 def _check_writes(witness: Witness, stored: Stored) -> Iterator[Finding]:
-    values, texts = Counter[str](), Counter[str]()
+    values = Counter[str]()
+    texts = Counter[str]()
     for (_, key), value in stored.items():
         if key.startswith("record/"):
             values[Record.FromString(value).fact.value] += 1
@@ -74,7 +79,8 @@ def _check_writes(witness: Witness, stored: Stored) -> Iterator[Finding]:
             turns = [pb.Turn.FromString(value)] if key.startswith("turn/") else pb.Session.Chunk.FromString(value).turns
             texts.update(turn.text.rstrip(".").rpartition(" ")[2] for turn in turns)
     for acknowledged, found in ((witness.records, values), (witness.turns, texts)):
-        yield from ((TWICE if found[each] else LOST, each) for each in acknowledged if found[each] != 1)
+        yield from ((TWICE if found[text] else LOST, text) for text in acknowledged if found[text] != 1)
+    yield from ((LOST, f"the rule {rule}") for rule in witness.lost_rules)
 
 
 def _check_green_points(
@@ -85,7 +91,9 @@ def _check_green_points(
 
     words = git("log", "--reverse", "--format=%H %(trailers:key=Nightmesh-Item,valueonly)", f"main..nightmesh/{name}")
     in_git = list(zip(words[1::2], words[::2], strict=True))
-    in_ledger = [(each.attempt_ended.item, each.attempt_ended.commit) for each in events if each.attempt_ended.commit]
+    in_ledger = [
+        (event.attempt_ended.item, event.attempt_ended.commit) for event in events if event.attempt_ended.commit
+    ]
     reported = {(item.id, item.commit) for report in reports for item in report.items if item.commit}
     if in_git != in_ledger or not reported <= set(in_git):
         yield REWRITTEN, f"{name}: git has {in_git}, and the ledger {in_ledger}"
@@ -95,10 +103,10 @@ def _check_green_points(
 
 
 def _check_budget(name: str, reports: list[pb.Report], events: list[pb.RunEvent], wall: float) -> Iterator[Finding]:
-    tokens = sum(each.replied.usage.prompt_tokens + each.replied.usage.completion_tokens for each in events)
-    spent = [*((each.tokens, each.wall.ToMilliseconds()) for each in reports), (tokens, wall * 1000 + 1)]
+    tokens = sum(event.replied.usage.prompt_tokens + event.replied.usage.completion_tokens for event in events)
+    spent = [*((report.tokens, report.wall.ToMilliseconds()) for report in reports), (tokens, wall * 1000 + 1)]
     for before, after in pairwise(spent):
         if after[0] < before[0] or after[1] < before[1]:
             yield REFILLED, f"{name}: tokens and milliseconds went from {before} to {after}"
-    if (attempts := sum(each.HasField("attempt_ended") for each in events)) > STEPS:
+    if (attempts := sum(event.HasField("attempt_ended") for event in events)) > STEPS:
         yield REFILLED, f"{name}: {attempts} attempts in {STEPS} steps"

@@ -3,13 +3,12 @@
 import errno
 import random
 import signal
-import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from functools import partial
 
-from benchmarks.chaos.cluster import LEASE_SECONDS, STAND_IN, Cluster
-from nightmesh.core.settings import SERVICES
+from benchmarks.chaos.cluster import HARNESSES, LEASE_SECONDS, MEMORIES, PROCESSES, Cluster
 
 Fault = Callable[[random.Random], None]
 
@@ -28,17 +27,17 @@ def faults_of(cluster: Cluster) -> dict[str, Fault]:
     """By name. The part of a name before its colon is the kind."""
     redis = ["redis"] if cluster.redis else []
     faults: dict[str, Fault] = {"pause: harness": partial(_pause, cluster), "full disk: all": partial(_fill, cluster)}
-    for name in (*SERVICES, *redis):
+    for name in (*PROCESSES, *redis):
         faults[f"kill: {name}"] = lambda _, name=name: cluster.kill(name)
+    faults["kill: memory, both"] = lambda _: cluster.kill(*MEMORIES)
+    faults["kill: harness, both"] = lambda _: cluster.kill(*HARNESSES)
     for gap in GAPS:
         faults[f"lost reply: {gap}"] = partial(_aim, cluster, gap, None)
         for name in ("harness", "tools", *redis):
             faults[f"aimed kill: {name}, {gap}"] = partial(_aim, cluster, gap, name)
     for name in cluster.wires:
-        faults[f"drop: {name}"], faults[f"delay: {name}"] = (
-            partial(_drop, cluster, name),
-            partial(_delay, cluster, name),
-        )
+        faults[f"drop: {name}"] = partial(_drop, cluster, name)
+        faults[f"delay: {name}"] = partial(_delay, cluster, name)
     return faults
 
 
@@ -48,26 +47,35 @@ def dealt(names: list[str], chance: random.Random) -> Iterator[str]:
         yield from chance.sample(names, len(names))
 
 
-def _aim(cluster: Cluster, gap: str, victim: str | None, _: random.Random) -> None:
-    struck = threading.Event()
+def _strike_at(cluster: Cluster, gap: str, action: Callable[[str], None]) -> str:
+    """Calls `action` with the name of the next harness to reach the gap, and returns that name."""
+    struck = Future[str]()
 
-    def strike() -> None:
-        if victim:
-            cluster.kill(victim)
-        struck.set()
+    def strike(port: int) -> None:
+        harness = cluster.harness_behind(port)
+        action(harness)
+        struck.set_result(harness)
 
     cluster.tripwire.arm(*GAPS[gap], strike)
-    assert struck.wait(180), f"no run came to the gap {gap}"
+    assert wait([struck], 180).done, f"no run came to the gap {gap}"
+    return struck.result()
+
+
+def _aim(cluster: Cluster, gap: str, victim: str | None, _: random.Random) -> None:
+    def kill(harness: str) -> None:
+        if victim:
+            cluster.kill(harness if victim == "harness" else victim)
+
+    _strike_at(cluster, gap, kill)
 
 
 def _pause(cluster: Cluster, chance: random.Random) -> None:
-    """The harness wakes to find that another has its leases."""
-    cluster.start(STAND_IN)
-    cluster.processes["harness"].send_signal(signal.SIGSTOP)
+    """A harness in the middle of a step wakes to find that the other has its leases."""
+    gap = chance.choice(list(GAPS))
+    harness = _strike_at(cluster, gap, lambda name: cluster.processes[name].send_signal(signal.SIGSTOP))
     time.sleep(LEASE_SECONDS + chance.uniform(1.5, 3))
-    cluster.processes["harness"].send_signal(signal.SIGCONT)
+    cluster.processes[harness].send_signal(signal.SIGCONT)
     time.sleep(2)
-    cluster.kill(STAND_IN)
 
 
 def _drop(cluster: Cluster, name: str, chance: random.Random) -> None:
@@ -81,13 +89,15 @@ def _drop(cluster: Cluster, name: str, chance: random.Random) -> None:
 
 def _delay(cluster: Cluster, name: str, chance: random.Random) -> None:
     """Sometimes for longer than a lease, or than Redis is waited for."""
-    cluster.wires[name].delay_seconds = seconds = chance.uniform(0.5, 4)
+    seconds = chance.uniform(0.5, 4)
+    cluster.wires[name].delay_seconds = seconds
     time.sleep(seconds)
     cluster.wires[name].delay_seconds = 0
 
 
 def _fill(cluster: Cluster, chance: random.Random) -> None:
-    ballast, until = cluster.disk / "ballast", time.monotonic() + chance.uniform(3, 5)
+    ballast = cluster.disk / "ballast"
+    until = time.monotonic() + chance.uniform(3, 5)
     with ballast.open("wb", buffering=0) as file:
         while time.monotonic() < until:
             try:

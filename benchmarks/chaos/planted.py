@@ -29,10 +29,10 @@ def _answer_before_storing(self: Any, real: Any, *arguments: Any) -> Any:
     return asyncio.sleep(0, WriteResponse())
 
 
-def _seed_again(self: Any, real: Any) -> Any:
+def _seed_again(self: Any, real: Any, *arguments: Any, **options: Any) -> Any:
     with suppress(MeshError, OSError):  # there is no copy at the first opening
-        self._git("push", "--force", self._source, f"refs/nightmesh/source-head:{self._ref}", remote=True)
-    return real(self)
+        self._git("push", "--force", self._source.location, f"refs/nightmesh/source-head:{self._ref}", remote=True)
+    return real(self, *arguments, **options)
 
 
 async def _send_again(self: Any, real: Any, call: Any) -> Any:
@@ -54,7 +54,7 @@ def _run_unconfined(self: Any, real: Any, workspace: Any, command: str, *argumen
 
 BUGS = {
     "write-behind": Bug(
-        "nightmesh_memory.servicer:MemoryServicer.Write", _answer_before_storing, "kill: memory", checker.LOST
+        "nightmesh_memory.api.servicer:MemoryServicer.Write", _answer_before_storing, "kill: memory, both", checker.LOST
     ),
     "re-seeding": Bug(
         "nightmesh_tools.git.branch:Branch.open",
@@ -83,7 +83,8 @@ BUGS = {
 }
 
 if __name__ == "__main__":
-    bug, package = BUGS[sys.argv[1]], f"nightmesh_{sys.argv[2]}"
+    bug = BUGS[sys.argv[1]]
+    package = f"nightmesh_{sys.argv[2]}"
     if bug.method.startswith(package):
         owner, _, name = bug.method.rpartition(".")
         setattr(resolve_name(owner), name, partialmethod(bug.wrapper, resolve_name(bug.method)))

@@ -18,9 +18,13 @@ class Wire:
     """A TCP relay to a loopback port."""
 
     def __init__(self, port: int) -> None:
-        self._port, self._listener = port, socket.create_server(("127.0.0.1", 0))
+        self._port = port
+        self._listener = socket.create_server(("127.0.0.1", 0))
         self._ends: set[socket.socket] = set()
-        self.address, self.delay_seconds = f"127.0.0.1:{self._listener.getsockname()[1]}", 0.0
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        self.delay_seconds = 0.0
+        # Each caller's own port, by the port that the relay uses for it.
+        self.caller_ports: dict[int, int] = {}
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self) -> None:
@@ -29,12 +33,13 @@ class Wire:
 
     def _accept(self) -> None:
         while True:
-            near, _ = self._listener.accept()
+            near, (_, caller_port) = self._listener.accept()
             try:
                 far = socket.create_connection(("127.0.0.1", self._port))
             except OSError:
                 near.close()
                 continue
+            self.caller_ports[far.getsockname()[1]] = caller_port
             for source, sink in ((near, far), (far, near)):
                 source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 threading.Thread(target=self._relay, args=(source, sink), daemon=True).start()
@@ -55,11 +60,13 @@ class Tripwire(grpc.GenericRpcHandler):
     def __init__(self, tools_port: int) -> None:
         self._channel = grpc.insecure_channel(f"127.0.0.1:{tools_port}", CHANNEL_OPTIONS)
         self._server = grpc.server(ThreadPoolExecutor(32), [self])
-        self._armed: dict[tuple[str, str], Callable[[], None]] = {}
-        self.port, self.calls = self._server.add_insecure_port("127.0.0.1:0"), 0
+        self._armed: dict[tuple[str, str], Callable[[int], None]] = {}
+        self.port = self._server.add_insecure_port("127.0.0.1:0")
+        self.calls = 0
         self._server.start()
 
-    def arm(self, side: str, method: str, strike: Callable[[], None]) -> None:
+    def arm(self, side: str, method: str, strike: Callable[[int], None]) -> None:
+        """`strike` is given the port that the call came from."""
         self._armed[side, method] = strike
 
     def service(self, handler_call_details: Any) -> Any:
@@ -78,7 +85,7 @@ class Tripwire(grpc.GenericRpcHandler):
 
     def _trip(self, side: str, path: str, context: grpc.ServicerContext) -> None:
         if strike := self._armed.pop((side, path.rpartition("/")[2]), None):
-            strike()
+            strike(int(context.peer().rpartition(":")[2]))
             context.abort(grpc.StatusCode.UNAVAILABLE, "The connection dropped")
 
 

@@ -1,5 +1,6 @@
 """Users who go on through the faults, repeat a call until it is answered, and note down what they were told."""
 
+import random
 import re
 import threading
 import time
@@ -8,12 +9,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
 from benchmarks.chaos.cluster import Cluster
-from nightmesh import MeshError, Reason
+from nightmesh import Mesh, MeshError, Reason
 from nightmesh.testing.scripted_model import says, shell
 from nightmesh.v1 import harness_pb2 as pb
 
@@ -28,6 +28,7 @@ class Witness:
     records: list[str] = field(default_factory=list)  # a value from each acknowledged write
     turns: list[str] = field(default_factory=list)
     forgotten: list[str] = field(default_factory=list)
+    lost_rules: list[str] = field(default_factory=list)
     reports: defaultdict[str, list[pb.Report]] = field(default_factory=lambda: defaultdict(list))
     errors: list[str] = field(default_factory=list)  # those that no fault excuses
 
@@ -41,12 +42,17 @@ def model(request: dict[str, Any]) -> dict[str, Any]:
 
 
 class Workload:
+    """Each call, and each repeat of one, goes to either replica."""
+
     def __init__(self, cluster: Cluster) -> None:
-        self._mesh, self._repository, self.witness = cluster.client, cluster.repository, Witness()
-        self._numbers, self._stopping, self._pool = count(100_001), threading.Event(), ThreadPoolExecutor(4)
-        self._users = [
-            self._pool.submit(self._keep_on, each) for each in (self._run, self._run, self._tell, self._forget)
-        ]
+        self.witness = Witness()
+        self._clients = cluster.clients
+        self._repository = cluster.repository
+        self._numbers = count(100_001)
+        self._stopping = threading.Event()
+        habits = (self._run, self._run, self._tell, self._forget, self._set_a_rule)
+        pool = ThreadPoolExecutor(len(habits))
+        self._users = [pool.submit(self._keep_on, habit) for habit in habits]
 
     def finish(self) -> None:
         self._stopping.set()
@@ -72,44 +78,57 @@ class Workload:
             self._follow(task)
 
     def _follow(self, task: pb.Task) -> list[pb.Report]:
-        _answered(partial(self._mesh.harness.start_run, task, request_id=uuid.uuid4().hex))
+        request_id = uuid.uuid4().hex
+        self._answered(lambda mesh: mesh.harness.start_run(task, request_id=request_id))
         reports = self.witness.reports[task.name]
         while True:
             time.sleep(REST_SECONDS)
-            reports.append(_answered(partial(self._mesh.harness.report, task.name)))
+            reports.append(self._answered(lambda mesh: mesh.harness.report(task.name)))
             if reports[-1].outcome != pb.OUTCOME_RUNNING:
                 return reports
 
     def _tell(self) -> None:
-        value = f"K{next(self._numbers)}"
-        _answered(
-            partial(self._mesh.memory.write, "keeper", attribute=f"key {value[1:]}", value=value, request_id=value)
-        )
-        self.witness.records.append(value)
-        value = f"T{next(self._numbers)}"
-        self._chat("keeper", f"My ticket is {value}.")
-        self.witness.turns.append(value)
+        key = f"K{next(self._numbers)}"
+        self._answered(lambda mesh: mesh.memory.write("keeper", attribute=f"key {key[1:]}", value=key, request_id=key))
+        self.witness.records.append(key)
+        ticket = f"T{next(self._numbers)}"
+        self._chat("keeper", f"My ticket is {ticket}.")
+        self.witness.turns.append(ticket)
+
+    def _set_a_rule(self) -> None:
+        """In the session that `_tell` is talking in, where a turn on the other replica could undo it."""
+        if not self.witness.turns:
+            return
+        rule = pb.Constraint(id=f"C{next(self._numbers)}", text="Be brief.")
+        self._answered(lambda mesh: mesh.harness.update_session("keeper", "s", constraints=[rule]))
+        time.sleep(4 * REST_SECONDS)
+        session = self._answered(lambda mesh: mesh.harness.session("keeper", "s"))
+        if rule not in session.rules.constraints:
+            self.witness.lost_rules.append(rule.id)
 
     def _forget(self) -> None:
-        value, memory = f"S{next(self._numbers)}", self._mesh.memory
-        self._chat("forgetter", f"My door code is {value}.")
+        code = f"S{next(self._numbers)}"
+        self._chat("forgetter", f"My door code is {code}.")
         self._chat("forgetter", "What is my door code?")
-        for record in _answered(lambda: list(memory.records("forgetter"))):
-            if value in record.text:
-                _answered(partial(memory.forget, "forgetter", id=record.id), also=Reason.RECORD_NOT_FOUND)
-                self.witness.forgotten.append(value)
+        for record in self._answered(lambda mesh: list(mesh.memory.records("forgetter"))):
+            if code in record.text:
+                self._erase(record.id)
+                self.witness.forgotten.append(code)
+
+    def _erase(self, record_id: str) -> None:
+        self._answered(lambda mesh: mesh.memory.forget("forgetter", id=record_id), also=Reason.RECORD_NOT_FOUND)
 
     def _chat(self, user: str, text: str) -> None:
-        _answered(partial(self._mesh.harness.chat, user=user, text=text, session="s", request_id=uuid.uuid4().hex))
+        request_id = uuid.uuid4().hex
+        self._answered(lambda mesh: mesh.harness.chat(user=user, text=text, session="s", request_id=request_id))
 
-
-def _answered(call: Callable[[], Result], also: Reason | None = None) -> Result | None:
-    while True:
-        try:
-            return call()
-        except MeshError as error:
-            if error.reason is also:
-                return None
-            if not error.passes:
-                raise
-        time.sleep(REST_SECONDS)
+    def _answered(self, call: Callable[[Mesh], Result], also: Reason | None = None) -> Result | None:
+        while True:
+            try:
+                return call(random.choice(self._clients))
+            except MeshError as error:
+                if error.reason is also:
+                    return None
+                if not error.passes:
+                    raise
+            time.sleep(REST_SECONDS)
