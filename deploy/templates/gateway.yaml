@@ -12,6 +12,8 @@ spec:
         - method: {service: nightmesh.v1.MemoryService}
         - method: {service: nightmesh.v1.BackupService}
           headers: [{name: nightmesh-store, value: memory}]
+        - method: {service: nightmesh.v1.TokenService}
+          headers: [{name: nightmesh-store, value: memory}]
       backendRefs: [{name: memory, port: 50051}]
     - matches:
         - method: {service: nightmesh.v1.ToolsService}
@@ -19,6 +21,8 @@ spec:
     - matches:
         - method: {service: nightmesh.v1.HarnessService}
         - method: {service: nightmesh.v1.BackupService}
+          headers: [{name: nightmesh-store, value: harness}]
+        - method: {service: nightmesh.v1.TokenService}
           headers: [{name: nightmesh-store, value: harness}]
       backendRefs: [{name: harness, port: 50051}]
 ---

@@ -9,7 +9,7 @@ import yaml
 
 from nightmesh.core.settings import SERVICES, load_settings, settings_class
 from scripts import manifests as chart
-from tests.deploy.manifests import DEPLOY, Pod, render, workloads_in
+from tests.deploy.manifests import DEPLOY, ROOT, Pod, render, workloads_in
 from tests.support.helpers import program
 
 # The chart's values that give the same objects.
@@ -112,6 +112,14 @@ def test_each_service_gets_valid_settings_and_the_files_that_they_name(tmp_path,
 def test_a_component_gives_inference_nvidias_runtime(tmp_path):
     inference = workloads_in(render(tmp_path, "gpu", "nvidia-runtime"))["inference"]
     assert inference["spec"]["template"]["spec"]["runtimeClassName"] == "nvidia"
+
+
+def test_the_gateway_routes_every_grpc_service():
+    program("helm")
+    [route] = [manifest for manifest in chart.render(chart.GATEWAY)["gateway"] if manifest["kind"] == "GRPCRoute"]
+    routed = {match["method"]["service"] for rule in route["spec"]["rules"] for match in rule["matches"]}
+    protos = "".join(path.read_text() for path in (ROOT / "protos/nightmesh/v1").glob("*.proto"))
+    assert routed == {f"nightmesh.v1.{name}" for name in re.findall(r"^service (\w+)", protos, re.MULTILINE)}
 
 
 def test_the_network_allows_only_the_architectures_arrows():

@@ -23,6 +23,9 @@ spec:
     - method: {service: nightmesh.v1.BackupService}
       headers:
       - {name: nightmesh-store, value: memory}
+    - method: {service: nightmesh.v1.TokenService}
+      headers:
+      - {name: nightmesh-store, value: memory}
     backendRefs:
     - {name: memory, port: 50051}
   - matches:
@@ -32,6 +35,9 @@ spec:
   - matches:
     - method: {service: nightmesh.v1.HarnessService}
     - method: {service: nightmesh.v1.BackupService}
+      headers:
+      - {name: nightmesh-store, value: harness}
+    - method: {service: nightmesh.v1.TokenService}
       headers:
       - {name: nightmesh-store, value: harness}
     backendRefs:
