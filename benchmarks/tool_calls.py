@@ -42,11 +42,11 @@ def measure(cases: list[Case]) -> None:
 
 
 def _outcome(mesh: Mesh, case: Case) -> tuple[str, str]:
-    schemas = {each["name"]: _as_schema(each["parameters"]) for each in case["function"]}
+    schemas = {tool["name"]: _as_schema(tool["parameters"]) for tool in case["function"]}
     request = pb.GenerateRequest(sampling={"max_tokens": REPLY_TOKENS})
-    for each in case["function"]:
+    for tool in case["function"]:
         request.tools.add(
-            name=each["name"], description=each["description"], parameters_json=json.dumps(schemas[each["name"]])
+            name=tool["name"], description=tool["description"], parameters_json=json.dumps(schemas[tool["name"]])
         )
     for message in case["question"][0]:
         request.messages.add(role=f"ROLE_{message['role'].upper()}", content=message["content"])
@@ -68,7 +68,7 @@ def _as_schema(schema: Any) -> Any:
     if "items" in converted:
         converted["items"] = _as_schema(converted["items"])
     if "properties" in converted:
-        converted["properties"] = {name: _as_schema(each) for name, each in converted["properties"].items()}
+        converted["properties"] = {name: _as_schema(value) for name, value in converted["properties"].items()}
     return converted
 
 

@@ -9,8 +9,12 @@ WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
 COPY nightmesh nightmesh
 COPY services services
+# The base image has a newer NCCL than torch asks for. pip would downgrade it, so it is put back.
 # hadolint ignore=DL3013
-RUN python3 -m pip install ".[inference]"
+RUN python3 -m pip freeze > /tmp/before.txt \
+    && sed -n '/^nvidia[-_]nccl/p' /tmp/before.txt > /tmp/nccl.txt \
+    && python3 -m pip install ".[inference]" \
+    && python3 -m pip install --no-deps --requirement /tmp/nccl.txt
 
 USER 10001
 WORKDIR /home/nightmesh

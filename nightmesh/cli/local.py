@@ -79,15 +79,16 @@ def doctor(as_json: AsJson = False) -> None:
     """Say what is missing on this machine, with the command that fixes it."""
     findings = list(examine(load_settings(LocalSettings)))
     if as_json:
-        print_json({"ok": all(each.ok for each in findings), "findings": list(map(asdict, findings))})
+        print_json({"ok": all(finding.ok for finding in findings), "findings": list(map(asdict, findings))})
     else:
-        for each in findings:
+        for finding in findings:
             out.print(
-                f"{'ok     ' if each.ok else 'missing'} {each.name}: {each.detail}", style=None if each.ok else "red"
+                f"{'ok     ' if finding.ok else 'missing'} {finding.name}: {finding.detail}",
+                style=None if finding.ok else "red",
             )
-            if not each.ok:
-                out.print(f"        fix: {each.fix}")
-    raise typer.Exit(not all(each.ok for each in findings))
+            if not finding.ok:
+                out.print(f"        fix: {finding.fix}")
+    raise typer.Exit(not all(finding.ok for finding in findings))
 
 
 def _services() -> dict[str, dict[str, Any]]:

@@ -42,7 +42,9 @@ def models_of(settings: LocalSettings) -> list[str]:
 
 class Launcher:
     def __init__(self, settings: LocalSettings, progress: Progress) -> None:
-        self._settings, self._progress, self._home = settings, progress, Home(settings.home)
+        self._settings = settings
+        self._progress = progress
+        self._home = Home(settings.home)
         self._home.create()
         self._lock = FileLock(settings.home / "launcher.lock")
 
@@ -66,7 +68,8 @@ class Launcher:
 
     def down(self) -> None:
         with self._lock:
-            processes, patience = self._home.read_processes(), self._settings.drain_seconds + EXIT_SECONDS
+            processes = self._home.read_processes()
+            patience = self._settings.drain_seconds + EXIT_SECONDS
             # The harness goes first, so that its runs do not take the rest for an outage.
             process.end([record for service, record in processes.items() if service == "harness"], patience)
             process.end([record for service, record in processes.items() if service != "harness"], patience)
@@ -89,7 +92,7 @@ class Launcher:
         for service in stopped:
             addresses[service] = process.free_address(addresses.get(service), chosen)
             chosen.append(addresses[service])
-        if "harness" not in stopped and any(addresses[each] != processes[each].address for each in stopped):
+        if "harness" not in stopped and any(addresses[name] != processes[name].address for name in stopped):
             process.end([processes["harness"]], self._settings.drain_seconds + EXIT_SECONDS)
             stopped = [*stopped, "harness"]
         shared = {"home": str(self._home.folder), "token": self._home.keep_token(self._settings.plain_token)}
@@ -124,7 +127,9 @@ class Launcher:
         return usual | self._settings.model_dump(include=self._settings.model_fields_set & set(usual))
 
     def _wait_until_serving(self, processes: dict[Service, ServiceProcess], log_sizes: dict[Service, int]) -> None:
-        waiting, started, reported = list(SERVICES), time.monotonic(), time.monotonic()
+        waiting = list(SERVICES)
+        started = time.monotonic()
+        reported = started
         while waiting:
             for service in list(waiting):
                 if not process.is_alive(processes[service]):

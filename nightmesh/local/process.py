@@ -30,7 +30,7 @@ MAX_LOG_BYTES = 20 * 2**20
 def free_address(preferred: str | None, taken: Collection[str]) -> str:
     """The address from last time if it is free, so that clients find the service again."""
     others = (f"{LOOPBACK}:{port}" for port in random.SystemRandom().sample(PORTS, 500))
-    for address in (each for each in (preferred, *others) if each and each not in taken):
+    for address in (choice for choice in (preferred, *others) if choice and choice not in taken):
         with suppress(OSError), socket.create_server((LOOPBACK, int(address.rpartition(":")[2]))):
             return address
     raise MeshError(Reason.START_FAILED, f"No port from {PORTS[0]} to {PORTS[-1]} is free.", "Check the loopback.")
@@ -92,7 +92,8 @@ def end(records: Collection[ServiceProcess], patience_seconds: float) -> None:
 
 def _group_of(record: ServiceProcess) -> list[psutil.Process]:
     """The service if it lives, and what it started, such as an engine core that outlived a SIGKILL."""
-    alive, members = is_alive(record), []
+    alive = is_alive(record)
+    members = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             # Once the service is gone, only the title tells its group from a later one with that number.

@@ -9,7 +9,8 @@ from nightmesh.v1.inference_pb2_grpc import InferenceServiceStub
 
 class InferenceClient:
     def __init__(self, transport: Transport) -> None:
-        self._transport, self._stub = transport, InferenceServiceStub(transport.channel)
+        self._transport = transport
+        self._stub = InferenceServiceStub(transport.channel)
 
     def stream(self, request: pb.GenerateRequest) -> Iterator[pb.GenerateResponse]:
         return self._transport.stream(self._stub.Generate, request)

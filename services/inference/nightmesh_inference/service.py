@@ -50,7 +50,7 @@ async def lifespan(host: Host[InferenceSettings]) -> AsyncIterator[None]:
 
 def _configure_libraries() -> None:
     """They read these as they are imported."""
-    os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", VLLM_NO_USAGE_STATS="1", DO_NOT_TRACK="1")
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     os.environ.setdefault("GOMP_SPINCOUNT", str(SPIN_COUNT))
 
 

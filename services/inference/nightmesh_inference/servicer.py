@@ -34,10 +34,13 @@ for timing_metric in (QUEUE_SECONDS, FIRST_TOKEN_SECONDS, TOKEN_RATE):
 
 class InferenceServicer(InferenceServiceServicer):
     def __init__(self, engine: Engine, admission: Admission, gpus: GpuMonitor) -> None:
-        self._engine, self._admission, self._gpus = engine, admission, gpus
+        self._engine = engine
+        self._admission = admission
+        self._gpus = gpus
 
     async def Generate(self, request: pb.GenerateRequest, context: Context) -> AsyncIterator[pb.GenerateResponse]:
-        started, first_token = time.monotonic(), None
+        started = time.monotonic()
+        first_token = None
         checked = read_request(request)
         with self._admission.admit(background=checked.background):
             async with aclosing(self._engine.generate(checked)) as events:
@@ -57,7 +60,8 @@ class InferenceServicer(InferenceServiceServicer):
         return response
 
     def _add_timing(self, completion: pb.Completion, started: float, first_token: float) -> None:
-        timing, usage = completion.timing, completion.usage
+        timing = completion.timing
+        usage = completion.usage
         timing.first_token.FromTimedelta(timedelta(seconds=first_token - started))
         timing.contention = self._gpus.verdict_since(started)
         verdict = enum_word(pb.Contention.DESCRIPTOR, timing.contention)

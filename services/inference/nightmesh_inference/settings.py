@@ -34,6 +34,7 @@ class InferenceSettings(ServerSettings):
     quantization: str | None = None
     context_length: int | None = Field(default=None, ge=256)
     gpu_memory_share: float = Field(default=0.85, gt=0, le=1)
+    max_sequences: int | None = Field(default=None, ge=1)
     tensor_parallel: int = Field(default=1, ge=1)
     enforce_eager: bool = False
     threads: int | None = Field(default=None, ge=1)

@@ -16,7 +16,7 @@ class EngineEntry:
 
 ENGINES = {
     "llamacpp": EngineEntry("nightmesh_inference.engines.llamacpp.runtime", is_local=True, package="llama_cpp"),
-    "vllm": EngineEntry("nightmesh_inference.engines.vllm", is_local=True, package="vllm", extra="vllm"),
+    "vllm": EngineEntry("nightmesh_inference.engines.vllm.startup", is_local=True, package="vllm", extra="vllm"),
     "torch": EngineEntry("nightmesh_inference.engines.torch", is_local=True, package="torch"),
     "openai": EngineEntry("nightmesh_inference.engines.upstream.engine"),
     "none": EngineEntry("nightmesh_inference.engines.none"),

@@ -106,13 +106,16 @@ def _visible_gpus(count: int) -> list[Any]:
 def _read(handle: Any, own_pids: frozenset[int]) -> Sample:
     # Version 2 leaves the driver's reserve out of `used`.
     memory = pynvml.nvmlDeviceGetMemoryInfo(handle, version=pynvml.nvmlMemory_v2)
-    utilisation, throttled, processes = None, False, None
+    utilisation = None
+    throttled = False
+    processes = None
     with suppress(pynvml.NVMLError):
         utilisation = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
     with suppress(pynvml.NVMLError):
         throttled = bool(pynvml.nvmlDeviceGetCurrentClocksEventReasons(handle) & THROTTLES)
     with suppress(pynvml.NVMLError):
-        processes = {each.pid: each.usedGpuMemory or 0 for each in pynvml.nvmlDeviceGetComputeRunningProcesses(handle)}
+        running = pynvml.nvmlDeviceGetComputeRunningProcesses(handle)
+        processes = {process.pid: process.usedGpuMemory or 0 for process in running}
     return Sample(memory.used, memory.total, utilisation, throttled, processes, own_pids)
 
 

@@ -1,50 +1,34 @@
 """Decoding with vLLM's `AsyncLLM`, embedded: it batches continuously and caches prefixes."""
 
 import asyncio
-import os
 import uuid
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager, closing
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from typing import Any
 
 from prometheus_client import Gauge
 from vllm import AsyncEngineArgs, SamplingParams
+from vllm.platforms import current_platform
 from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
+from vllm.usage.usage_lib import UsageContext
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
 from vllm.v1.metrics.loggers import StatLoggerBase
 
 from nightmesh.core.errors import MeshError, Reason
-from nightmesh.core.hub import fetch_model
-from nightmesh.server.background import in_background
-from nightmesh.server.server import Host
-from nightmesh_inference.engines.local import Job, LocalEngine, Step
+from nightmesh_inference.engines.local import Job, Step
+from nightmesh_inference.engines.vllm.memory import has_recurrent_state, sequences_that_fit
 from nightmesh_inference.model import Model
 from nightmesh_inference.settings import InferenceSettings
 
-# vLLM refuses to start when one sequence of a model's full length, often 262,144, outgrows its cache.
 MAX_DEFAULT_CONTEXT = 32768
+# As `max_model_len`: the model's own length, or else the longest that fits in memory.
+LONGEST_THAT_FITS = -1
+# A recurrent model's cache has blocks of hundreds of tokens. With this, a shorter prompt can hit it too.
+PREFIX_MATCH_TOKENS = 16
 
 KV_CACHE_USE = Gauge("nightmesh_kv_cache_use_ratio", "The share of the KV cache in use.")
 ENGINE_REQUESTS = Gauge("nightmesh_engine_requests", "Requests inside the engine.", ["state"])
-
-
-@asynccontextmanager
-async def open_engine(host: Host[InferenceSettings]) -> AsyncIterator[LocalEngine]:
-    settings = host.settings
-    # vLLM's workers talk over unauthenticated sockets, and all run on this machine.
-    for name, loopback in {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}.items():
-        os.environ.setdefault(name, loopback)
-    # A fork would copy gRPC's threads half-way.
-    os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "spawn"
-    model = Model(fetch_model(settings.model), thinking=settings.thinking)
-    with closing(VllmRuntime(model, settings)) as runtime:
-
-        async def end_with_engine_core() -> None:
-            host.fail(await runtime.death())
-
-        async with in_background(end_with_engine_core()):
-            yield LocalEngine(settings, model, runtime)
 
 
 class SchedulerGauges(StatLoggerBase):  # type: ignore[misc]
@@ -66,12 +50,13 @@ class VllmRuntime:
 
     def __init__(self, model: Model, settings: InferenceSettings) -> None:
         self._end_tokens = sorted(model.end_tokens)
-        self.context_length = settings.context_length or min(model.max_length, MAX_DEFAULT_CONTEXT)
         arguments = AsyncEngineArgs(
             model=str(model.folder),
             dtype=settings.dtype,
             quantization=settings.quantization,
-            max_model_len=self.context_length,
+            max_model_len=settings.context_length or LONGEST_THAT_FITS,
+            max_num_seqs=settings.max_sequences or _default_sequences(model, settings),
+            prefix_match_unit=PREFIX_MATCH_TOKENS if has_recurrent_state(model.config) else None,
             gpu_memory_utilization=settings.gpu_memory_share,
             tensor_parallel_size=settings.tensor_parallel,
             enforce_eager=settings.enforce_eager,
@@ -80,7 +65,11 @@ class VllmRuntime:
             scheduling_policy="priority",
         )
         arguments.structured_outputs_config.backend = "guidance"
-        self._engine = AsyncLLM.from_engine_args(arguments, stat_loggers=[SchedulerGauges])
+        self._engine = AsyncLLM.from_engine_args(
+            arguments, usage_context=UsageContext.OPENAI_API_SERVER, stat_loggers=[SchedulerGauges]
+        )
+        fitted: int = self._engine.model_config.max_model_len
+        self.context_length = settings.context_length or min(fitted, MAX_DEFAULT_CONTEXT)
 
     async def decode(self, job: Job) -> AsyncGenerator[Step]:
         sampling = job.sampling
@@ -101,7 +90,8 @@ class VllmRuntime:
         try:
             async with aclosing(request) as outputs:
                 async for output in outputs:
-                    [choice], times = output.outputs, output.metrics
+                    [choice] = output.outputs
+                    times = output.metrics
                     waited = max(0.0, times.scheduled_ts - times.queued_ts)
                     yield Step(
                         choice.token_ids, output.num_cached_tokens or 0, waited, choice.finish_reason == "length"
@@ -117,6 +107,15 @@ class VllmRuntime:
 
     def close(self) -> None:
         self._engine.shutdown()
+
+
+def _default_sequences(model: Model, settings: InferenceSettings) -> int | None:
+    """None takes the default of `vllm serve` for this card, which costs no memory unless each sequence has a state."""
+    if not has_recurrent_state(model.config) or current_platform.is_cpu():
+        return None
+    share = current_platform.get_device_total_memory() * settings.gpu_memory_share * settings.tensor_parallel
+    weights = sum(path.stat().st_size for path in model.folder.glob("*.safetensors"))
+    return sequences_that_fit(model.config, share - weights)
 
 
 def _engine_died() -> MeshError:

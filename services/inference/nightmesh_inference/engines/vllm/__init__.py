@@ -1,0 +1,1 @@
+"""vLLM in this process. The default where it and a GPU are present."""
