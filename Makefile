@@ -12,7 +12,7 @@ EXTRAS := $(if $(GPU),vllm,local),dev
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export CMAKE_ARGS += -DLLAVA_BUILD=OFF -DCMAKE_PROJECT_llama.cpp_INCLUDE='$(CURDIR)/services/inference/llama-cpp.cmake'
 
-.PHONY: run install test test-vllm test-deploy chaos lint generate protos manifests release images push-images train-router bench-router bench-chat bench-tools bench-memory bench-inference bench-night bench-load
+.PHONY: run install test test-fast test-vllm test-deploy chaos lint generate protos manifests release images push-images train-router bench-router bench-chat bench-tools bench-memory bench-inference bench-night bench-load
 
 run: install  ## Show memory and an unattended run on the real model.
 	$(BIN)/python examples/demo.py
@@ -23,6 +23,9 @@ install: $(VENV)/installed
 test: install .tools/installed
 	$(BIN)/python -m compileall -q nightmesh services
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+test-fast: install .tools/installed
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 test-vllm: .venv-vllm/installed
 	.venv-vllm/bin/pytest tests/inference/test_engines.py --engine vllm
