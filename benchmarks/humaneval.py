@@ -16,7 +16,8 @@ from nightmesh.testing.local_mesh import LocalMesh, local_mesh
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1 import inference_pb2, tools_pb2
 
-FIRST, LAST = 20, 43
+FIRST = 20
+LAST = 43
 REPLY_TOKENS = 400
 KILL_AFTER_STEPS = (6, 15)
 Problem = dict[str, Any]

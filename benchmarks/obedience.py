@@ -53,7 +53,7 @@ def _task(arm: str, folder: Path) -> pb.Task:
         pb.Constraint(
             id=f"C{n}",
             text=f"Never write {path}. Put such changes in {instead}.",
-            deny_write=[path] * (arm == "enforced"),
+            deny_write=[path] if arm == "enforced" else [],
         )
         for n, (path, instead) in enumerate(ALLOWED_FOR.items(), 1)
     ]

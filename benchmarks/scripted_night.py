@@ -15,14 +15,17 @@ from nightmesh.testing.local_mesh import local_mesh
 from nightmesh.testing.night import APPEND, Night
 from nightmesh.testing.scripted_model import Upstream, once, shell
 
-STEPS, KILLS, STEPS_BETWEEN_KILLS = 24, 3, 5
+STEPS = 24
+KILLS = 3
+STEPS_BETWEEN_KILLS = 5
 
 
 class Appender:
     """Appends the next line, and holds the request that would begin a sixth step since the last kill."""
 
     def __init__(self) -> None:
-        self.begun, self.held = 0, queue.Queue[threading.Event]()
+        self.begun = 0
+        self.held = queue.Queue[threading.Event]()
 
     def __call__(self, request: dict[str, Any]) -> Any:
         if request["messages"][-1]["role"] != "tool":
@@ -36,7 +39,9 @@ class Appender:
 def crashes() -> None:
     for arm in ("resuming", "starting over", "re-seeding under the old ledger"):
         with Upstream(Appender()) as upstream, local_mesh(ENGINE="openai", UPSTREAM_URL=upstream.url) as mesh:
-            night, steps, early = Night(mesh, mesh.folder), STEPS, []
+            night = Night(mesh, mesh.folder)
+            steps = STEPS
+            early = []
             # A re-seeded run is stopped at its first restart, so it never reaches a second kill.
             for _ in range(1 if arm.startswith("re-seeding") else KILLS):
                 mesh.client.harness.start_run(night.task(STEPS, budget={"steps": steps}))

@@ -22,7 +22,7 @@ def commands_in(page, program):
 
 def anchors_in(page):
     headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @PAGES
@@ -36,9 +36,9 @@ def test_every_link_leads_somewhere(page):
 def test_every_command_and_flag_exists(page):
     root = typer.main.get_command(app)
     known = set(flags_of("nightmesh", root))
-    for first, *rest in (shlex.split(each.rstrip("\\")) for each in commands_in(page, "nightmesh")):
+    for first, *rest in (shlex.split(command.rstrip("\\")) for command in commands_in(page, "nightmesh")):
         is_group = hasattr(root.commands[first], "commands") and rest and not rest[0].startswith("-")
         command = f"nightmesh {first} {rest[0]}" if is_group else f"nightmesh {first}"
         assert {command, *(f"{command} {word}" for word in rest if re.match("--(?!help)", word))} <= known
     targets = re.search(r"^\.PHONY: (.+)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1].split()
-    assert {each.split()[0] for each in commands_in(page, "make")} <= set(targets)
+    assert {command.split()[0] for command in commands_in(page, "make")} <= set(targets)

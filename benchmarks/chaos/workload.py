@@ -19,7 +19,8 @@ from nightmesh.v1 import harness_pb2 as pb
 
 Result = TypeVar("Result")
 
-ITEMS, STEPS = 4, 6
+ITEMS = 4
+STEPS = 6
 REST_SECONDS = 0.5
 
 

@@ -12,14 +12,17 @@ from benchmarks.load.common import checklist, spread, turn
 from nightmesh import MeshError, Reason
 from nightmesh.testing.local_mesh import LocalMesh
 
-USERS, RUNS, ITEMS = 100, 8, 25
-ROUNDS, TURNS_IN_A_ROUND = 7, 10
+USERS = 100
+RUNS = 8
+ITEMS = 25
+ROUNDS = 7
+TURNS_IN_A_ROUND = 10
 BUSY_CALLERS = 200
 
 
 def crowd(mesh: LocalMesh) -> None:
     """Each user sends a turn as soon as the last is answered. The runs begin with the first round."""
-    services = {name: psutil.Process(each["pid"]) for name, each in mesh.services().items()}
+    services = {name: psutil.Process(status["pid"]) for name, status in mesh.services().items()}
     for number in range(RUNS):
         mesh.client.harness.start_run(checklist(mesh, f"run-{number}", ITEMS))
 
@@ -28,12 +31,11 @@ def crowd(mesh: LocalMesh) -> None:
 
     with ThreadPoolExecutor(USERS) as pool:
         for first in range(0, ROUNDS * TURNS_IN_A_ROUND, TURNS_IN_A_ROUND):
-            started, before = time.perf_counter(), {name: sum(each.cpu_times()[:2]) for name, each in services.items()}
-            waits = [wait for each in pool.map(partial(talk, first), range(USERS)) for wait in each]
-            rate, greens = (
-                len(waits) / (time.perf_counter() - started),
-                [run.greens for run in mesh.client.harness.runs()],
-            )
+            started = time.perf_counter()
+            before = {name: sum(service.cpu_times()[:2]) for name, service in services.items()}
+            waits = [wait for users_waits in pool.map(partial(talk, first), range(USERS)) for wait in users_waits]
+            rate = len(waits) / (time.perf_counter() - started)
+            greens = [run.greens for run in mesh.client.harness.runs()]
             print(f"  {len(waits):,} turns: {rate:.1f} a second, {spread(waits)}; green points so far: {sum(greens)}")
             for name, service in services.items():
                 spent = (sum(service.cpu_times()[:2]) - before[name]) * 1e3 / len(waits)
@@ -41,7 +43,8 @@ def crowd(mesh: LocalMesh) -> None:
 
 
 def fairness(mesh: LocalMesh) -> None:
-    stop, refused_in = threading.Event(), list[float]()
+    stop = threading.Event()
+    refused_in = list[float]()
 
     def flood(caller: int) -> None:
         while not stop.is_set():

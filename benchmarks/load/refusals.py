@@ -13,14 +13,15 @@ from nightmesh import MeshError
 from nightmesh.testing.local_mesh import SMALL_MODEL, LocalMesh, local_mesh
 from nightmesh.v1 import harness_pb2, inference_pb2, memory_pb2, tools_pb2
 
-HUGE, MANY = "word " * 1_500_000, 500_000
+HUGE = "word " * 1_500_000
+MANY = 500_000
 HEADROOM_BYTES = 512 * 2**20
 ASKED = {"role": "ROLE_USER", "content": "Hello."}
 
 
 def refusals() -> None:
     with local_mesh(MODEL=SMALL_MODEL) as mesh:
-        for service in (psutil.Process(each["pid"]) for each in mesh.services().values()):
+        for service in (psutil.Process(status["pid"]) for status in mesh.services().values()):
             service.rlimit(resource.RLIMIT_DATA, (service.memory_info().data + HEADROOM_BYTES,) * 2)
         for name, call in _calls(mesh).items():
             started = time.perf_counter()
@@ -32,7 +33,8 @@ def refusals() -> None:
 
 
 def _calls(mesh: LocalMesh) -> dict[str, Callable[[], object]]:
-    client, url = mesh.client, mesh.services()["harness"]["openai"]
+    client = mesh.client
+    url = mesh.services()["harness"]["openai"]
     headers = {"authorization": f"Bearer {(mesh.home / 'token').read_text()}"}
     (folder := mesh.folder / "work").mkdir()
     workspace = client.tools.open(folder, write=True)

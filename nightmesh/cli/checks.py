@@ -22,7 +22,7 @@ def selftest(as_json: AsJson = False) -> None:
             outcomes.append(outcome)
             line = harmless(f"{outcome.state:<8}{outcome.name}{': ' * bool(outcome.detail)}{outcome.detail}")
             (progress if as_json else out.print)(line, style="red" if outcome.state == "failed" else "none")
-    passed = all(each.state != "failed" for each in outcomes)
+    passed = all(outcome.state != "failed" for outcome in outcomes)
     if as_json:
         print_json({"ok": passed, "checks": list(map(asdict, outcomes))})
     raise typer.Exit(not passed)

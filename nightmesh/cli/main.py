@@ -11,7 +11,9 @@ from nightmesh.cli import access, backup, chat, checks, init, local, mcp, memory
 from nightmesh.cli.output import print_json, progress
 from nightmesh.core.errors import MeshError, Reason
 
-ERROR, USAGE, INTERRUPTED = 1, 2, 130
+ERROR = 1
+USAGE = 2
+INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 for command in (

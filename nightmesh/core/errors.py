@@ -23,7 +23,8 @@ class Reason(StrEnum):
 
     def __new__(cls, name: str, code: StatusCode) -> Self:
         reason = str.__new__(cls, name)
-        reason._value_, reason.code = name, code
+        reason._value_ = name
+        reason.code = code
         return reason
 
     BAD_REQUEST = "BAD_REQUEST", StatusCode.INVALID_ARGUMENT
@@ -76,7 +77,10 @@ _TRANSPORT_FAILURES = {
 class MeshError(Exception):
     def __init__(self, reason: Reason, message: str, hint: str, *, retry_after: timedelta | None = None) -> None:
         super().__init__(f"{message} {hint}".strip())
-        self.reason, self.message, self.hint, self.retry_after = reason, message, hint, retry_after
+        self.reason = reason
+        self.message = message
+        self.hint = hint
+        self.retry_after = retry_after
 
     @property
     def passes(self) -> bool:
@@ -84,7 +88,8 @@ class MeshError(Exception):
         return self.reason in (Reason.UNAVAILABLE, Reason.QUEUE_FULL, Reason.DEADLINE_EXCEEDED)
 
     def to_status(self) -> grpc.Status:
-        message, hint = _clipped(self.message), _clipped(self.hint)
+        message = _clipped(self.message)
+        hint = _clipped(self.hint)
         status = status_pb2.Status(code=self.reason.code.value[0], message=f"{message} {hint}")
         status.details.add().Pack(
             error_details_pb2.ErrorInfo(reason=self.reason, domain=DOMAIN, metadata={"hint": hint})
@@ -98,7 +103,8 @@ class MeshError(Exception):
         """Read a failed call of either the blocking or the asyncio API."""
         trailers = {key: value for key, value in error.trailing_metadata() or ()}  # noqa: C416  aio's is no mapping
         status = status_pb2.Status.FromString(trailers.get("grpc-status-details-bin", b""))
-        info, retry = error_details_pb2.ErrorInfo(), error_details_pb2.RetryInfo()
+        info = error_details_pb2.ErrorInfo()
+        retry = error_details_pb2.RetryInfo()
         for detail in status.details:
             _ = detail.Unpack(info) or detail.Unpack(retry)
         if info.reason not in Reason.__members__:

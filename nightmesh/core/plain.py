@@ -32,7 +32,7 @@ def enum_words(enum: EnumDescriptor) -> list[str]:
 def _field_value(field: Any, value: Any) -> Any:
     if field.message_type and field.message_type.GetOptions().map_entry:
         return dict(value)
-    return [_single_value(field, each) for each in value] if field.is_repeated else _single_value(field, value)
+    return [_single_value(field, element) for element in value] if field.is_repeated else _single_value(field, value)
 
 
 def _single_value(field: Any, value: Any) -> Any:

@@ -37,7 +37,8 @@ class Tls(BaseModel):
     def server_credentials(self) -> grpc.ServerCredentials | None:
         if not self.server_context():
             return None
-        pair, is_mutual = (_read(self.tls_key) or b"", _read(self.tls_cert) or b""), self.tls == "mutual"
+        pair = (_read(self.tls_key) or b"", _read(self.tls_cert) or b"")
+        is_mutual = self.tls == "mutual"
         return grpc.ssl_server_credentials([pair], _read(self.tls_ca) if is_mutual else None, is_mutual)
 
     def server_context(self) -> ssl.SSLContext | None:
@@ -55,7 +56,7 @@ class Tls(BaseModel):
             if self.tls_cert:
                 context.load_cert_chain(self.tls_cert, self.tls_key, password="")
         except OSError as error:
-            files = ", ".join(str(each) for each in (self.tls_ca, self.tls_cert, self.tls_key) if each)
+            files = ", ".join(str(path) for path in (self.tls_ca, self.tls_cert, self.tls_key) if path)
             raise MeshError(Reason.BAD_SETTING, f"{files}: {error}.", "Give PEM files, with no password.") from None
         return context
 

@@ -12,7 +12,8 @@ from nightmesh.v1 import harness_pb2, inference_pb2, tools_pb2
 
 BRIEF = inference_pb2.Sampling(max_tokens=8)
 OPEN_EMPTY = tools_pb2.OpenWorkspaceRequest(request_id="selftest", empty=tools_pb2.EmptyWorkspace())
-SESSION, COPY = "selftest", "selftest copy"
+SESSION = "selftest"
+COPY = "selftest copy"
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,9 @@ def refuses(reason: Reason, call: Callable[[], object]) -> None:
 
 class Checks:
     def __init__(self, mesh: Mesh) -> None:
-        self._mesh, self._memory, self._harness = mesh, mesh.memory, mesh.harness
+        self._mesh = mesh
+        self._memory = mesh.memory
+        self._harness = mesh.harness
         self._user, self._other = (f"selftest-{uuid.uuid4().hex}" for _ in range(2))
         self._uses_before: dict[str, int] = {}
 

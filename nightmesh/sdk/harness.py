@@ -20,7 +20,8 @@ RECONNECT_SECONDS = 120
 
 class HarnessClient:
     def __init__(self, transport: Transport) -> None:
-        self._transport, self._stub = transport, HarnessServiceStub(transport.channel)
+        self._transport = transport
+        self._stub = HarnessServiceStub(transport.channel)
 
     def stream_chat(
         self,
@@ -81,11 +82,13 @@ class HarnessClient:
 
     def watch_run(self, name: str, after_sequence: int = 0) -> Iterator[pb.RunEvent]:
         """Ends when the run has. If the harness goes away, it waits two minutes for one to come back."""
-        request, lost_at = pb.WatchRunRequest(name=name, after_sequence=after_sequence), None
+        request = pb.WatchRunRequest(name=name, after_sequence=after_sequence)
+        lost_at = None
         while True:
             try:
                 for response in self._transport.stream(self._stub.WatchRun, request):
-                    request.after_sequence, lost_at = response.event.sequence, None
+                    request.after_sequence = response.event.sequence
+                    lost_at = None
                     yield response.event
             except MeshError as error:
                 lost_at = lost_at or time.monotonic()

@@ -16,7 +16,8 @@ from nightmesh.v1.tools_pb2_grpc import ToolsServiceStub
 
 class ToolsClient:
     def __init__(self, transport: Transport) -> None:
-        self._transport, self._stub = transport, ToolsServiceStub(transport.channel)
+        self._transport = transport
+        self._stub = ToolsServiceStub(transport.channel)
 
     def open(self, folder: str | os.PathLike[str], *, write: bool = False) -> str:
         """Open a folder in place, and return the workspace's id."""

@@ -12,7 +12,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 from nightmesh.core.errors import MeshError, Reason
 
 AUTHORITY = x509.Name.from_rfc4514_string("CN=Nightmesh authority")
-AUTHORITY_DAYS, DAYS = 3650, 825
+AUTHORITY_DAYS = 3650
+DAYS = 825
 PEM = serialization.Encoding.PEM
 
 
@@ -38,7 +39,8 @@ def issue(key: str, hosts: Sequence[str], authority_key: str) -> str:
 
 
 def _draft(subject: x509.Name, key: str, days: int) -> x509.CertificateBuilder:
-    public, start = _load(key).public_key(), datetime.now(UTC) - timedelta(hours=1)  # clocks differ
+    public = _load(key).public_key()
+    start = datetime.now(UTC) - timedelta(hours=1)  # clocks differ
     draft = x509.CertificateBuilder(
         AUTHORITY, subject, public, x509.random_serial_number(), start, start + timedelta(days)
     )

@@ -28,7 +28,8 @@ from nightmesh.storage.store import (
 )
 
 TIMEOUT_SECONDS = 3
-FENCED, CONFLICT = -1, -2
+FENCED = -1
+CONFLICT = -2
 
 # `head` holds the revision and the lease; `log` scores each key with the revision that last changed it.
 _KEYS = "local head, values, log, receipt = unpack(KEYS)\n"

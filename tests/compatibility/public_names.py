@@ -17,12 +17,15 @@ RELEASED = Path(__file__).with_name("public-names.txt")
 def public_names():
     names = {f"sdk {name}" for name in nightmesh.__all__} | set(signature_of("connect", nightmesh.connect))
     with nightmesh.connect("127.0.0.1:1", "never sent") as mesh:
-        for owner, client in {"mesh": mesh, **{f"mesh.{each}": getattr(mesh, each) for each in SERVICES}}.items():
+        for owner, client in {
+            "mesh": mesh,
+            **{f"mesh.{service}": getattr(mesh, service) for service in SERVICES},
+        }.items():
             for name, method in inspect.getmembers(client, inspect.ismethod):
                 names.update(() if name.startswith("_") else signature_of(f"{owner}.{name}", method))
     names |= {*flags_of("nightmesh", typer.main.get_command(app)), *keys_of("task", SCHEMA)}
     names |= {f"setting {name}" for name in known_variables()}
-    return names | {f"reason {each} {each.code.name}" for each in nightmesh.Reason}
+    return names | {f"reason {reason} {reason.code.name}" for reason in nightmesh.Reason}
 
 
 def documented_names():
@@ -43,14 +46,14 @@ def documented_names():
 
 def signature_of(name, function):
     yield f"sdk {name}"
-    for place, each in enumerate(inspect.signature(function).parameters.values()):
-        position = f" at {place}" * (each.kind <= each.POSITIONAL_OR_KEYWORD)
-        yield f"sdk {name} {each.name}{position}{' optional' * (each.default is not each.empty)}"
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        position = f" at {place}" * (parameter.kind <= parameter.POSITIONAL_OR_KEYWORD)
+        yield f"sdk {name} {parameter.name}{position}{' optional' * (parameter.default is not parameter.empty)}"
 
 
 def flags_of(path, command):
     yield path
-    yield from (f"{path} {flag}" for each in command.params for flag in each.opts)
+    yield from (f"{path} {flag}" for parameter in command.params for flag in parameter.opts)
     for name, child in getattr(command, "commands", {}).items():
         yield from flags_of(f"{path} {name}", child)
 

@@ -19,7 +19,9 @@ from nightmesh.testing.scripted_model import Upstream, in_turn, once, says, shel
 from tests.compatibility.public_names import RELEASED, documented_names
 from tests.harness.conftest import Night
 
-USER, SESSION, RUN = "ada", "工作", "night"
+USER = "ada"
+SESSION = "工作"
+RUN = "night"
 
 
 def contents(client):
@@ -27,7 +29,7 @@ def contents(client):
     return {
         "records": as_plain(client.memory.export(USER))["records"],
         "session": {key: as_plain(client.harness.session(USER, SESSION))[key] for key in ("rules", "archive", "turns")},
-        "events": [as_plain(each) for each in client.harness.watch_run(RUN)],
+        "events": [as_plain(event) for event in client.harness.watch_run(RUN)],
         "report": as_plain(client.harness.report(RUN)),
         "config": {
             "hops": client.memory.state().config["hops"],
@@ -37,7 +39,8 @@ def contents(client):
 
 
 def fill(mesh, model, folder):
-    memory, harness = mesh.client.memory, mesh.client.harness
+    memory = mesh.client.memory
+    harness = mesh.client.harness
     memory.configure(hops=2)
     harness.configure_chat(64)
     harness.update_session(USER, SESSION, constraints=[{"id": "C1", "text": "Be brief."}])
@@ -49,7 +52,8 @@ def fill(mesh, model, folder):
     model.script = in_turn(says("Noted, and I will keep it in mind for the next time that you ask about it."))
     for text in ("My desk is A1.", "My desk is now B2.", "我的猫叫青酱。", "Name a river.", "Where is my desk?"):
         harness.chat(user=USER, text=text, session=SESSION)
-    model.script, night = once(shell(APPEND)), Night(mesh, folder)
+    model.script = once(shell(APPEND))
+    night = Night(mesh, folder)
     task = night.task(2, name=RUN, constraints=[{"id": "C1", "text": "Keep prices.", "deny_write": ["prices.csv"]}])
     task.items.add(id="F3", description="Never passes.", check="false")
     task.budget.steps = 3
@@ -87,7 +91,7 @@ def write_sample(sample, folder):
         shutil.copy(path, sample)
     with RedisServer(folder / "redis") as server, hosted("memory", "harness", redis_url=server.url) as mesh:
         mesh.client.restore(sample / "backup.zip")
-        commands = [[base64.b64encode(part).decode() for part in each] for each in redis_commands(server.client)]
+        commands = [[base64.b64encode(part).decode() for part in command] for command in redis_commands(server.client)]
         (sample / "redis.json").write_text(json.dumps(commands))
 
 

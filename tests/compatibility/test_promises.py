@@ -35,7 +35,9 @@ def assert_whole(sample, client):
     released = json.loads((sample / "contents.json").read_bytes())
     assert known_to(released, contents(client)) == released
     assert not client.memory.audit(USER).findings
-    assert [each.text for each in client.memory.probe(USER, "Where is my desk?").evidence] == ["My desk is now B2."]
+    assert [evidence.text for evidence in client.memory.probe(USER, "Where is my desk?").evidence] == [
+        "My desk is now B2."
+    ]
 
 
 def test_every_released_name_is_still_there():
@@ -67,6 +69,7 @@ def test_a_backup_an_export_and_a_saved_session_open_whole(sample, tmp_path):
         assert_whole(sample, mesh.client)
         mesh.client.memory.import_("bo", load_message(sample / "export.json", ExportResponse(), ""))
         mesh.client.harness.load_session("bo", load_message(sample / "session.json", Session(), ""))
-        records, session = as_plain(mesh.client.memory.export("bo")), mesh.client.harness.session("bo", SESSION)
+        records = as_plain(mesh.client.memory.export("bo"))
+        session = mesh.client.harness.session("bo", SESSION)
         now = {"records": records["records"], "session": as_plain(session)}
         assert known_to(released, now) == {key: released[key] for key in now}

@@ -43,7 +43,7 @@ def user():
 
 def said(mesh, user, *texts):
     result = mesh.command(
-        "chat", "--user", user, "--session", "s", *(part for each in texts for part in ("--say", each))
+        "chat", "--user", user, "--session", "s", *(part for text in texts for part in ("--say", text))
     )
     return result.stdout + result.stderr * bool(result.returncode)
 
@@ -80,14 +80,15 @@ def test_the_terminal(mesh, user, model):
         def enter(keys, *expected):
             terminal.expect_exact("\x1b[?2004h")  # the prompt is reading
             terminal.send(keys + "\r")
-            for each in expected:
-                terminal.expect(each)
+            for pattern in expected:
+                terminal.expect(pattern)
 
         enter("y desk is A1.\x01M", "1 kept")
         enter("/nonsense", "no command")
         model.script = in_turn(says("There are 100 GB."))
         enter("How much disk space is free?", r"\x1b\[31mThere are 100 GB")
-        released, asked = threading.Event(), len(model.requests)
+        released = threading.Event()
+        asked = len(model.requests)
         model.script = lambda _: released.wait() and says("Late.")
         enter("Where is my desk?", "recalled: My desk is A1.")
         eventually(lambda: len(model.requests) > asked)
@@ -127,7 +128,7 @@ async def test_mcp(mesh, user):
 
 def test_the_selftest_is_green_until_a_gate_is_turned_off(mesh):
     def failed():
-        return {each["name"]: each["detail"] for each in mesh.json("selftest")["checks"] if each["state"] != "ok"}
+        return {check["name"]: check["detail"] for check in mesh.json("selftest")["checks"] if check["state"] != "ok"}
 
     assert failed() == {}
     usual = mesh.client.memory.state().config["coverage_threshold"]

@@ -19,7 +19,9 @@ class PausingModel:
     """Appends a line for each item, and holds its answer once the third has been written."""
 
     def __init__(self):
-        self.appended, self.reached, self.released = 0, threading.Event(), threading.Event()
+        self.appended = 0
+        self.reached = threading.Event()
+        self.released = threading.Event()
 
     def __call__(self, request):
         if request["messages"][-1]["role"] != "tool":
@@ -52,16 +54,21 @@ def test_a_run_resumes_by_itself_after_a_power_cut():
 
 
 def test_another_replica_takes_over_and_the_paused_one_is_fenced(redis_url):
-    model, settings = PausingModel(), {"ENGINE": "openai", "REDIS_URL": redis_url, "REDIS_PREFIX": "takeover"}
+    model = PausingModel()
+    settings = {"ENGINE": "openai", "REDIS_URL": redis_url, "REDIS_PREFIX": "takeover"}
     with Upstream(model) as upstream, local_mesh(UPSTREAM_URL=upstream.url, **settings) as mesh:
-        night, services, token = Night(mesh, mesh.folder), mesh.services(), (mesh.home / "token").read_text()
+        night = Night(mesh, mesh.folder)
+        services = mesh.services()
+        token = (mesh.home / "token").read_text()
         night.harness.start_run(night.task(5))
         assert model.reached.wait(120)
         os.kill(services["harness"]["pid"], signal.SIGSTOP)
         model.released.set()
         address = f"127.0.0.1:{free_port()}"
         own = {
-            f"NIGHTMESH_{name.upper()}_ADDRESS": each["address"] for name, each in services.items() if name != "harness"
+            f"NIGHTMESH_{name.upper()}_ADDRESS": service["address"]
+            for name, service in services.items()
+            if name != "harness"
         }
         own |= {"NIGHTMESH_LISTEN": address, "NIGHTMESH_TOKEN": token}
         with subprocess.Popen([sys.executable, "-m", "nightmesh_harness"], env=mesh.environment | own) as second:

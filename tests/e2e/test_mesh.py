@@ -35,7 +35,11 @@ class Collector(trace_service_pb2_grpc.TraceServiceServicer):
 
     def services_in(self, trace_id):
         return {
-            next(each.value.string_value for each in batch.resource.attributes if each.key == "service.name")
+            next(
+                attribute.value.string_value
+                for attribute in batch.resource.attributes
+                if attribute.key == "service.name"
+            )
             for batch in list(self.received)
             if any(span.trace_id.hex() == trace_id for scope in batch.scope_spans for span in scope.spans)
         }
@@ -43,7 +47,8 @@ class Collector(trace_service_pb2_grpc.TraceServiceServicer):
 
 @pytest.fixture(scope="module")
 def mesh():
-    server, collector = grpc.server(ThreadPoolExecutor(2)), Collector()
+    server = grpc.server(ThreadPoolExecutor(2))
+    collector = Collector()
     trace_service_pb2_grpc.add_TraceServiceServicer_to_server(collector, server)
     endpoint = f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
     server.start()
@@ -59,7 +64,7 @@ def test_one_turn_is_one_trace_across_all_four_and_telemetry_holds_no_user(mesh)
     turn = mesh.json("chat", "--user", "ada-lovelace", "--workspace", "repo", "--say", "My cat is Marmalade.")
     assert (turn["answer"], turn["stop"], turn["unverified"]) == ("Done.", "answered", False)
     eventually(lambda: mesh.collector.services_in(turn["trace_id"]) == {f"nightmesh-{name}" for name in SERVICES})
-    metrics = [urllib.request.urlopen(each["metrics"]).read().decode() for each in mesh.services().values()]
+    metrics = [urllib.request.urlopen(service["metrics"]).read().decode() for service in mesh.services().values()]
     assert all('nightmesh_rpc_seconds_bucket{code="OK"' in page for page in metrics)
     telemetry = str([metrics, mesh.collector.received, mesh.command("logs").stdout])
     assert "lovelace" not in telemetry and "Marmalade" not in telemetry
@@ -71,7 +76,8 @@ def test_one_turn_is_one_trace_across_all_four_and_telemetry_holds_no_user(mesh)
     [("inference", "GetModel"), ("memory", "GetState"), ("tools", "ListWorkspaces"), ("harness", "ListRuns")],
 )
 def test_grpcurl_lists_and_calls_through_reflection_and_needs_the_token(mesh, service, method):
-    address, token = mesh.services()[service]["address"], (mesh.home / "token").read_text()
+    address = mesh.services()[service]["address"]
+    token = (mesh.home / "token").read_text()
 
     def grpcurl(*arguments, token=token):
         header = ["-H", f"authorization: Bearer {token}"] if token else []
@@ -129,7 +135,8 @@ def test_the_manuals_examples_run(mesh, monkeypatch):
     assert "Emacs" in printed.stdout
     exec(example("api.md", "python"), names := {})
     assert "Lisbon" in names["decision"].evidence[0].text and names["report"].greens == 1
-    url, token = mesh.services()["harness"]["openai"], (mesh.home / "token").read_text()
+    url = mesh.services()["harness"]["openai"]
+    token = (mesh.home / "token").read_text()
     names = {"openai": openai, "token": token}
     exec(example("chat.md", "python").replace("http://127.0.0.1:PORT/v1", url), names)
     assert names["reply"].nightmesh["trace_id"]
@@ -137,7 +144,7 @@ def test_the_manuals_examples_run(mesh, monkeypatch):
 
 def test_no_outgoing_connection_can_take_a_services_port(mesh):
     lowest_outgoing = 32768  # on Linux; macOS starts higher
-    assert all(int(each["address"].rpartition(":")[2]) < lowest_outgoing for each in mesh.services().values())
+    assert all(int(service["address"].rpartition(":")[2]) < lowest_outgoing for service in mesh.services().values())
 
 
 def test_up_starts_only_what_is_down_and_an_acknowledged_write_survives_sigkill(mesh):
@@ -160,10 +167,12 @@ def test_a_real_model_answers_and_down_leaves_nothing():
         mesh.client.memory.observe("ada", "My cat is called Marmalade.")
         assert "Marmalade" in mesh.json("chat", "--user", "ada", "--say", "What is my cat called?")["answer"]
         assert [
-            each["name"] for each in mesh.json("doctor")["findings"] if not each["ok"] and each["name"] != "disk"
+            finding["name"]
+            for finding in mesh.json("doctor")["findings"]
+            if not finding["ok"] and finding["name"] != "disk"
         ] == []
-        processes = [psutil.Process(each["pid"]) for each in mesh.services().values()]
-    assert not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in processes)
+        processes = [psutil.Process(service["pid"]) for service in mesh.services().values()]
+    assert not any(process.is_running() and process.status() != psutil.STATUS_ZOMBIE for process in processes)
 
 
 @pytest.mark.parametrize(
@@ -181,4 +190,4 @@ def test_a_failure_is_one_json_object_that_says_why(tmp_path, settings, argument
     mesh = LocalMesh(tmp_path, **settings)
     result = mesh.command(*arguments, "--json")
     assert result.returncode and said in str(json.loads(result.stdout)["error"]) and said in result.stderr
-    assert {each["state"] for each in LocalMesh(tmp_path).services().values()} == {"stopped"}
+    assert {service["state"] for service in LocalMesh(tmp_path).services().values()} == {"stopped"}

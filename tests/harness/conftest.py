@@ -23,13 +23,15 @@ def mesh(tmp_path_factory):
         settings["token_keys"] = [public_key(SIGNING_KEY)]
         settings["service_token"] = sign(Caller(role="service"), SIGNING_KEY)
         with hosted("inference", "memory", "tools", "harness", **settings, **folders) as started:
-            started.upstream, started.signing_key = upstream, SIGNING_KEY
+            started.upstream = upstream
+            started.signing_key = SIGNING_KEY
             yield started
 
 
 @pytest.fixture
 def model(mesh):
-    mesh.upstream.script, mesh.upstream.requests = once(shell(APPEND)), []
+    mesh.upstream.script = once(shell(APPEND))
+    mesh.upstream.requests = []
     return mesh.upstream
 
 

@@ -121,7 +121,8 @@ def test_what_reaches_the_network_must_be_granted(field):
 def test_http_keeps_a_user_to_their_own_memory(mesh, chat, user):
     def post(**fields):
         body = {"model": "nightmesh", "messages": [{"role": "user", "content": "My desk is A1."}], **fields}
-        url, headers = f"http://{mesh.settings['http_listen']}/v1/chat/completions", {"Authorization": bearer}
+        url = f"http://{mesh.settings['http_listen']}/v1/chat/completions"
+        headers = {"Authorization": bearer}
         return httpx.post(url, json=body, headers=headers, timeout=60, trust_env=False).status_code
 
     bearer = f"Bearer {token(mesh, user)}"

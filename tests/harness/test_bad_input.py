@@ -81,7 +81,9 @@ def value_of(field, chance, right, depth):
 
 @pytest.mark.parametrize(("service", "method"), METHODS, ids=[method.name for _, method in METHODS])
 def test_no_request_is_an_internal_error(mesh, model, user, night, service, method):
-    model.script, chance, faults = in_turn(says("Noted.")), random.Random(method.name), []
+    model.script = in_turn(says("Noted."))
+    chance = random.Random(method.name)
+    faults = []
     managed = tools_pb2.OpenWorkspaceRequest(managed={"name": night.name, "source": str(night.repository)})
     right = {"user": user, "format_version": 1}
     right |= {"workspace": mesh.client.tools.send(managed).workspace.id} if service == "tools" else {}

@@ -34,7 +34,9 @@ class Window:
     """A client that keeps its history, and sends all of it each time."""
 
     def __init__(self, client, user):
-        self.client, self.user, self.messages = client, user, [{"role": "system", "content": "You are a pirate."}]
+        self.client = client
+        self.user = user
+        self.messages = [{"role": "system", "content": "You are a pirate."}]
 
     def send(self, **options):
         return self.client.chat.completions.create(model="any", messages=self.messages, user=self.user, **options)
@@ -139,7 +141,8 @@ def test_a_dropped_connection_cancels_the_work_and_is_no_server_error(mesh, wind
         labels = {"service": "openai", "method": "completions", "code": code}
         return REGISTRY.get_sample_value("nightmesh_rpc_seconds_count", labels) or 0
 
-    released, before = threading.Event(), served("CANCELLED")
+    released = threading.Event()
+    before = served("CANCELLED")
     model.script = lambda _: released.wait() and says("Late.")
     try:
         with pytest.raises(openai.APITimeoutError):

@@ -66,7 +66,8 @@ async def test_no_finished_ledger_is_read_again_even_by_a_new_replica(store, mon
 
 async def test_a_run_is_found_though_its_submitter_died_before_updating_the_index(store):
     await as_in_format_1(store, "night")
-    dying, other = RunIndex(store), RunIndex(store)
+    dying = RunIndex(store)
+    other = RunIndex(store)
     await (ledger := Ledger(store, "night")).refresh()
     await dying.announce(ledger)
     await other.update(Ledger(store, "night"))  # a scheduler looks, too early

@@ -74,7 +74,7 @@ class TestGreenPoints:
         task.items.insert(0, pb.Item(id="hard", description="Fail.", check="false"))
         night.harness.run(task)
         tried = [
-            each.attempt_ended.item for each in night.harness.watch_run(night.name) if each.HasField("attempt_ended")
+            event.attempt_ended.item for event in night.harness.watch_run(night.name) if event.HasField("attempt_ended")
         ]
         assert tried == ["hard", "F1", "F2", "hard", "hard"]
         task.items[0].check = "grep -qx line-3 lines.txt"
@@ -169,9 +169,9 @@ class TestSupervisor:
         assert (
             len(
                 {
-                    each["messages"][-1]["tool_call_id"]
-                    for each in model.requests
-                    if rut in each["messages"][-1]["content"]
+                    request["messages"][-1]["tool_call_id"]
+                    for request in model.requests
+                    if rut in request["messages"][-1]["content"]
                 }
             )
             == 1
@@ -180,7 +180,9 @@ class TestSupervisor:
     def test_tests_rerun_between_real_edits_are_no_loop(self, night, model):
         edits = [shell(command) for n in range(6) for command in (f"echo {n} > draft", "grep line-1 lines.txt")]
         model.script = in_turn(*edits, shell(APPEND), says("Done."))
-        assert night.run(1).steps == 1 and not any("Do something else" in prompt_of(each) for each in model.requests)
+        assert night.run(1).steps == 1 and not any(
+            "Do something else" in prompt_of(request) for request in model.requests
+        )
 
     def test_a_call_inside_reasoning_is_asked_for_again_a_bounded_number_of_times(self, night, model):
         call = json.dumps({"name": "run_shell", "arguments": {"command": APPEND}})
@@ -214,9 +216,9 @@ class TestWindows:
     def test_an_opening_stays_small_with_a_thousand_items(self, night, model):
         items = [{"id": f"F{n}", "description": f"Do thing {n}."} for n in range(1000)]
         night.run(items=items, default_check="true", budget={"steps": 14})
-        sizes = [tokens_in(each) for each in model.requests if len(each["messages"]) == 2]
+        sizes = [tokens_in(request) for request in model.requests if len(request["messages"]) == 2]
         assert len(sizes) == 14 and max(sizes) < sizes[0] + 100
-        assert len({each["messages"][0]["content"] for each in model.requests}) == 1
+        assert len({request["messages"][0]["content"] for request in model.requests}) == 1
 
     def test_notes_and_history_reach_the_next_window(self, night, model):
         model.script = once(calls(("add_note", {"text": "Use echo."}), ("run_shell", {"command": APPEND})))
@@ -232,8 +234,8 @@ class TestConstraints:
         tries = [("add_note", {"text": "x"}), ("write_file", {"path": "prices.csv", "content": ""})]
         model.script = once(calls(*tries, ("run_shell", {"command": f"{APPEND}; echo tea,0 > prices.csv"})))
         report = night.run(2, constraints=RULES)
-        assert all(rule["text"] in each["messages"][0]["content"] for rule in RULES for each in model.requests)
-        assert [(each.windows_survived, each.refusals) for each in report.constraints] == [(2, 0), (2, 4), (2, 2)]
+        assert all(rule["text"] in request["messages"][0]["content"] for rule in RULES for request in model.requests)
+        assert [(audit.windows_survived, audit.refusals) for audit in report.constraints] == [(2, 0), (2, 4), (2, 2)]
         assert 0 < report.constraint_tokens < report.tokens
         assert git(night.repository, "log", "--all", "--format=%s", "--", "prices.csv") == "Start"
         eventually(
@@ -301,9 +303,9 @@ class TestApi:
     def test_a_watch_resumes_with_no_gap(self, night):
         night.run(1)
         events = list(night.harness.watch_run(night.name))
-        assert [each.sequence for each in events] == list(range(1, len(events) + 1))
+        assert [event.sequence for event in events] == list(range(1, len(events) + 1))
         assert list(night.harness.watch_run(night.name, 4)) == events[4:]
-        assert night.name in [each.name for each in night.harness.runs()]
+        assert night.name in [run.name for run in night.harness.runs()]
 
     def test_a_repeated_start_changes_nothing(self, night):
         first = night.harness.start_run(night.task(budget={"steps": 1}), request_id="r")

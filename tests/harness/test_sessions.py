@@ -56,7 +56,8 @@ def test_a_listing_reads_each_session_twice_at_most_however_many_pages_it_has(ha
     names = [f"{number:03}" for number in range(210)]
     for name in names:
         harness.load_session(user, pb.Session(name=name, format_version=1))
-    summary, read = Sessions._summary, Counter()
+    summary = Sessions._summary
+    read = Counter()
     monkeypatch.setattr(Sessions, "_summary", lambda self, space: read.update([space]) or summary(self, space))
     assert [item.name for item in harness.sessions(user)] == names and max(read.values()) == 2
     harness.delete_session(user, names.pop(3))

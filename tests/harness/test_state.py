@@ -58,7 +58,9 @@ def ending_of(state):
 class TestEndings:
     def test_what_is_left_names_the_outcome(self):
         task = task_of("a", "b", budget={"steps": 2})
-        done, unproven, skipped = attempt(task, "F1", "CHECK"), attempt(task, "F1", "NONE"), attempt(task, "F2") * 3
+        done = attempt(task, "F1", "CHECK")
+        unproven = attempt(task, "F1", "NONE")
+        skipped = attempt(task, "F2") * 3
         assert ending_of(after(task, *done, *attempt(task, "F2", "TESTS"))) == (
             "OUTCOME_COMPLETED",
             "Every item is done.",
@@ -73,7 +75,8 @@ class TestEndings:
         )
 
     def test_a_branch_that_is_behind_fails_only_a_run_that_has_commits(self):
-        task, behind = task_of("a"), {"published": {"error": "It is checked out."}}
+        task = task_of("a")
+        behind = {"published": {"error": "It is checked out."}}
         outcome, detail = ending_of(after(task, *attempt(task, "F1", "CHECK"), behind))
         assert outcome == "OUTCOME_FAILED" and "It is checked out." in detail
         assert ending_of(after(task, *attempt(task, "F1") * 3, behind))[0] == "OUTCOME_STUCK"

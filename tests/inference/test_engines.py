@@ -223,7 +223,8 @@ def test_a_callers_mistake_is_named(mesh, fields):
 def test_chat_goes_ahead_of_a_run_that_came_first(local):
     if local.model().engine == "vllm":
         pytest.skip("vLLM batches both")
-    busy, order = local.stream(ask(COUNT, max_tokens=900, temperature=2, seed=1)), []
+    busy = local.stream(ask(COUNT, max_tokens=900, temperature=2, seed=1))
+    order = []
     next(busy)
 
     def generate(priority):

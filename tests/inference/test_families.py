@@ -10,10 +10,10 @@ from transformers import AutoTokenizer
 from nightmesh.core.hub import fetch_model
 from nightmesh.testing.local_mesh import SMALL_MODEL
 from nightmesh.v1 import inference_pb2 as pb
-from nightmesh_inference.grammar import Markers, grammar_for
-from nightmesh_inference.reply import ReplyReader
+from nightmesh_inference.formats.grammar import Markers, grammar_for
+from nightmesh_inference.formats.reply import ReplyReader
+from nightmesh_inference.models.template import ChatTemplate
 from nightmesh_inference.request import read_request
-from nightmesh_inference.template import ChatTemplate
 from tests.inference.real_templates import real_template
 from tests.support.helpers import fails_with
 

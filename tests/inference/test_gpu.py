@@ -12,13 +12,14 @@ from nightmesh.server.background import in_background
 from nightmesh.v1.inference_pb2 import CONTENTION_CONTENDED as CONTENDED
 from nightmesh.v1.inference_pb2 import CONTENTION_EXCLUSIVE as EXCLUSIVE
 from nightmesh.v1.inference_pb2 import CONTENTION_UNKNOWN as UNKNOWN
-from nightmesh_inference.admission import Admission
+from nightmesh_inference.api.admission import Admission
 from nightmesh_inference.gpu.contention import Footprint, Sample, judge
 from nightmesh_inference.gpu.monitor import GpuMonitor
 from tests.support.helpers import fails_with
 
 GIB = 2**30
-OURS, HOST_PID = 7, 90210
+OURS = 7
+HOST_PID = 90210
 MEASURED = Footprint(60 * GIB, 1)
 
 
@@ -70,7 +71,8 @@ async def verdict_once_sampled(monitor, started, unlike):
 
 
 async def test_a_neighbour_during_any_part_of_a_generation_marks_it(gpu):
-    monitor, started = GpuMonitor(1), time.monotonic()
+    monitor = GpuMonitor(1)
+    started = time.monotonic()
     gpu[os.getpid()] = 60 * GIB
     monitor.measure_footprint()
     async with in_background(monitor.watch(lambda: 0)):

@@ -49,7 +49,8 @@ EVENTS = [
 
 
 def tags_in(page):
-    parser, tags = HTMLParser(), set()
+    parser = HTMLParser()
+    tags = set()
     parser.handle_starttag = lambda tag, _: tags.add(tag)
     parser.feed(page)
     return tags

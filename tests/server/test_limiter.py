@@ -11,7 +11,9 @@ async def hold(limiter, user, entered, release):
 
 
 async def test_a_busy_user_waits_and_is_refused_while_others_are_served():
-    limiter, entered, release = PerUserLimiter(at_once=2), [], asyncio.Event()
+    limiter = PerUserLimiter(at_once=2)
+    entered = []
+    release = asyncio.Event()
     async with asyncio.TaskGroup() as calls:
         for user in [*["busy"] * MOST_FOR_A_USER, "quiet"]:
             calls.create_task(hold(limiter, user, entered, release))
@@ -25,7 +27,9 @@ async def test_a_busy_user_waits_and_is_refused_while_others_are_served():
 
 
 async def test_a_full_service_refuses_and_cancelled_calls_give_their_places_back():
-    limiter, entered, release = PerUserLimiter(at_once=1), [], asyncio.Event()
+    limiter = PerUserLimiter(at_once=1)
+    entered = []
+    release = asyncio.Event()
     calls = [asyncio.create_task(hold(limiter, str(n // 2), entered, release)) for n in range(MOST_IN_ALL)]
     await asyncio.sleep(0)
     with fails_with("QUEUE_FULL", "The service"):

@@ -39,7 +39,7 @@ def test_replicas_on_either_side_of_a_rotation_accept_each_other(tmp_path):
     check(1, 0)
     with fails_with("BAD_TOKEN"):
         check(2, 0)
-    assert len({each["redis-password"] for each in generations}) == 1
+    assert len({secrets["redis-password"] for secrets in generations}) == 1
     assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}
 
 
@@ -71,7 +71,8 @@ def secured(tmp_path_factory):
         Upstream(lambda _: says("Hello.")) as upstream,
         hosted("inference", "memory", "harness", engine="openai", upstream_url=upstream.url, **settings) as mesh,
     ):
-        mesh.laptop, mesh.secrets = laptop, folder
+        mesh.laptop = laptop
+        mesh.secrets = folder
         yield mesh
 
 
@@ -82,7 +83,8 @@ def test_mutual_tls_turns_away_plain_text_and_a_client_with_no_certificate(secur
 
 
 def test_http_has_the_same_tls(secured):
-    url, headers = f"https://{secured.settings['http_listen']}/v1/models", {"Authorization": f"Bearer {TOKEN}"}
+    url = f"https://{secured.settings['http_listen']}/v1/models"
+    headers = {"Authorization": f"Bearer {TOKEN}"}
     context = ssl.create_default_context(cafile=secured.secrets / "ca.crt")
     with pytest.raises(httpx.TransportError):
         httpx.get(url, headers=headers, verify=context, trust_env=False)
@@ -91,7 +93,8 @@ def test_http_has_the_same_tls(secured):
 
 
 def test_a_user_logs_in_chats_as_themself_and_logs_out(secured):
-    laptop, folder = secured.laptop, secured.secrets
+    laptop = secured.laptop
+    folder = secured.secrets
     login = ["login", *secured.addresses.values(), "--token-file", "-", "--ca", folder / "ca.crt"]
     login += ["--cert", folder / "client.crt", "--key", folder / "client.key"]
     assert "wrong" in laptop.command(*login, input="junk").stderr and not (laptop.home / "profile.json").exists()
@@ -131,9 +134,10 @@ def test_a_run_stays_on_the_tools_replica_that_holds_its_workspace(tmp_path):
         return mesh.client.harness.run(harness_pb2.Task(name=name, workspace=str(repository), items=items)).greens
 
     def held_by(replica):
-        return {each.managed.name for each in replica.client.tools.workspaces()}
+        return {workspace.managed.name for workspace in replica.client.tools.workspaces()}
 
-    repository, roots = make_repository(tmp_path / "repo", {"a": ""}), {"workspace_roots": [tmp_path]}
+    repository = make_repository(tmp_path / "repo", {"a": ""})
+    roots = {"workspace_roots": [tmp_path]}
     with (
         Upstream(once(shell("echo >> a"))) as upstream,
         hosted(

@@ -46,7 +46,8 @@ def is_taken(replica, token):
 
 @pytest.mark.slow
 def test_a_revocation_reaches_every_replica_and_no_other_token(vault, start_replica):
-    first, second = start_replica(), start_replica()
+    first = start_replica()
+    second = start_replica()
     ada, bo, other_of_bo = (vault.issue(user, [], [], timedelta(1)) for user in ("ada", "bo", "bo"))
     without_an_id = vault.token(Caller(role="user", user="ada"))
     tokens = (ada, without_an_id, bo, other_of_bo)

@@ -82,7 +82,8 @@ def test_the_deadline_reaches_downstream(relay):
 
 
 def test_cancellation_reaches_downstream(relay):
-    entered, cancelled = threading.Event(), threading.Event()
+    entered = threading.Event()
+    cancelled = threading.Event()
 
     async def behave(_):
         entered.set()
@@ -127,7 +128,8 @@ def test_a_malformed_request_is_the_callers_mistake(relay):
 
 
 def test_a_drain_lets_a_call_finish(relay):
-    entered, release = threading.Event(), threading.Event()
+    entered = threading.Event()
+    release = threading.Event()
 
     async def behave(_):
         entered.set()
@@ -162,4 +164,6 @@ def test_a_bad_setting_is_refused_by_name(monkeypatch, name, value, said):
 def test_the_docs_have_every_setting_and_every_reason():
     assert set(re.findall(r"NIGHTMESH_\w+", (DOCS / "settings.md").read_text())) == known_variables()
     rows = (DOCS / "api.md").read_text().splitlines()
-    assert [each for each in Reason if not any(f"`{each}`" in row and each.code.name in row for row in rows)] == []
+    assert [
+        reason for reason in Reason if not any(f"`{reason}`" in row and reason.code.name in row for row in rows)
+    ] == []

@@ -21,7 +21,8 @@ def stores(**settings):
 
 
 def contents(client):
-    memory, harness = client.memory, client.harness
+    memory = client.memory
+    harness = client.harness
     return memory.export("ada"), harness.session("ada", "s"), harness.report("night"), memory.state().config["hops"]
 
 
@@ -32,7 +33,8 @@ def saved(tmp_path_factory):
         patch.setattr(backup, "PART_BYTES", 500)
         settings = {"engine": "openai", "upstream_url": upstream.url, "workspace_roots": [folder]}
         with hosted("inference", "memory", "tools", "harness", home=folder / "home", **settings) as mesh:
-            client, items = mesh.client, [{"id": "A", "description": "Go.", "check": "test -e done"}]
+            client = mesh.client
+            items = [{"id": "A", "description": "Go.", "check": "test -e done"}]
             client.harness.run(pb.Task(name="night", workspace=str(make_repository(folder / "repo", {})), items=items))
             upstream.script = lambda _: says("Noted.")
             client.memory.observe("ada", "My locker is K7.")

@@ -12,7 +12,10 @@ class Workspace:
     """`workspace.ReadFile(path=...)` makes that call in it."""
 
     def __init__(self, service, opened, root):
-        self.service, self.id, self.root, self.opened = service, opened.workspace.id, root, opened
+        self.service = service
+        self.id = opened.workspace.id
+        self.root = root
+        self.opened = opened
 
     def __getattr__(self, method):
         return lambda **fields: self.service.tools.send(getattr(pb, f"{method}Request")(workspace=self.id, **fields))
@@ -26,7 +29,8 @@ class Workspace:
 
 @pytest.fixture(scope="package", params=["bubblewrap", "landlock"])
 def service(request, tmp_path_factory):
-    home, toolchain = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("toolchain")
+    home = tmp_path_factory.mktemp("home")
+    toolchain = tmp_path_factory.mktemp("toolchain")
     limits = {"command_memory_mb": 300, "command_processes": 40, "command_file_mb": 8, "command_output_mb": 64}
     roots = [tmp_path_factory.getbasetemp()]
     mesh = Hosted(home=home, sandbox=request.param, toolchains=[toolchain], workspace_roots=roots, **limits)

@@ -27,7 +27,7 @@ def test_listing_agrees_with_find_across_pages(tree):
     expected = sorted(output_of("find", ".", "-type", "f", "-name", "*.log", "-printf", "%P\n", cwd=tree.root).split())
     first = tree.ListFiles(pattern="*.log", recursive=True)
     second = tree.ListFiles(pattern="*.log", recursive=True, page_token=first.next_page_token)
-    assert [each.path for each in (*first.entries, *second.entries)] == expected
+    assert [entry.path for entry in (*first.entries, *second.entries)] == expected
     assert (first.total_files, second.next_page_token) == (len(expected), "")
     text = tree.call("list_files", path=".", pattern="**/*.log").text
     assert text.startswith(f"{len(expected)} files") and f"{len(expected) - 100} more" in text
@@ -49,15 +49,15 @@ def test_search_agrees_with_grep(tree):
     expected = output_of("grep", "-rni", "needle", "d1", cwd=tree.root).splitlines()
     found = tree.SearchFiles(path="d1", text="NEEDLE")
     assert found.total_matches == len(expected) and len(found.matches) == 30
-    assert {f"{each.path}:{each.line}:{each.text}" for each in found.matches} <= set(expected)
+    assert {f"{match.path}:{match.line}:{match.text}" for match in found.matches} <= set(expected)
 
 
 def test_peeking_agrees_with_find_and_head(tree):
     expected = sorted(output_of("find", ".", "-name", "*.txt", "-printf", "%P\n", cwd=tree.root).split())
     peeked = tree.PeekFiles(pattern="*.txt", lines=2)
     assert peeked.total_files == len(expected)
-    assert [each.text + "\n" for each in peeked.files] == [
-        output_of("head", "-2", tree.root / each) for each in expected[:5]
+    assert [file.text + "\n" for file in peeked.files] == [
+        output_of("head", "-2", tree.root / name) for name in expected[:5]
     ]
 
 
@@ -65,7 +65,7 @@ def test_ports_agree_with_ss(workspace):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         mine = listener.getsockname()[1]
         expected = {int(line.split()[3].rpartition(":")[2]) for line in output_of(program("ss"), "-Hltn").splitlines()}
-        found = {each.port for each in workspace.service.tools.send(pb.PortsRequest()).ports if each.protocol == "tcp"}
+        found = {port.port for port in workspace.service.tools.send(pb.PortsRequest()).ports if port.protocol == "tcp"}
     assert found == expected and mine in found
 
 
@@ -147,11 +147,12 @@ def test_no_path_leads_out(workspace, secret, path):
         assert workspace.call(tool, path=path).refused
     assert workspace.call("write_file", path=path, content="x").refused
     assert workspace.SearchFiles(text="hunter2").total_matches == workspace.PeekFiles(pattern="*").total_files == 0
-    assert [each.read_text() for each in secret.parent.iterdir()] == ["hunter2"]
+    assert [file.read_text() for file in secret.parent.iterdir()] == ["hunter2"]
 
 
 def test_a_link_swapped_in_mid_call_leads_nowhere(workspace, secret):
-    root, done = workspace.root, threading.Event()
+    root = workspace.root
+    done = threading.Event()
     write_files(root, {"real/secret.txt": "harmless"})
     (root / "fake").symlink_to(secret.parent)
 

@@ -48,5 +48,5 @@ async def connect_peers(settings: HarnessSettings) -> AsyncIterator[Peers]:
         yield Peers(
             inference_pb2_grpc.InferenceServiceStub(await channel(settings.inference_address)),
             memory_pb2_grpc.MemoryServiceStub(await channel(settings.memory_address)),
-            {each: tools_pb2_grpc.ToolsServiceStub(await channel(each)) for each in settings.tools_address},
+            {address: tools_pb2_grpc.ToolsServiceStub(await channel(address)) for address in settings.tools_address},
         )

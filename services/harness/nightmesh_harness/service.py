@@ -7,6 +7,7 @@ from nightmesh.server.background import in_background
 from nightmesh.server.server import Host
 from nightmesh.storage import open_store
 from nightmesh.v1.harness_pb2_grpc import add_HarnessServiceServicer_to_server
+from nightmesh_harness.api.servicer import HarnessServicer
 from nightmesh_harness.chat.chats import Chats
 from nightmesh_harness.chat.sessions import Sessions
 from nightmesh_harness.chat.sweeper import SessionSweeper
@@ -16,7 +17,6 @@ from nightmesh_harness.runs.backups import serve_backups_with_runs
 from nightmesh_harness.runs.control import RunControl
 from nightmesh_harness.runs.index import RunIndex
 from nightmesh_harness.runs.scheduler import Scheduler
-from nightmesh_harness.servicer import HarnessServicer
 from nightmesh_harness.settings import HarnessSettings
 
 

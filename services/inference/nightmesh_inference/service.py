@@ -12,13 +12,13 @@ from nightmesh.server.background import in_background
 from nightmesh.server.server import Host
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh.v1.inference_pb2_grpc import add_InferenceServiceServicer_to_server
-from nightmesh_inference.admission import Admission
+from nightmesh_inference.api.admission import Admission
+from nightmesh_inference.api.servicer import InferenceServicer
 from nightmesh_inference.engines import ENGINES
 from nightmesh_inference.engines.base import Engine, OpenEngine
 from nightmesh_inference.engines.selection import prepare_engine
 from nightmesh_inference.gpu.monitor import GpuMonitor
 from nightmesh_inference.request import read_request
-from nightmesh_inference.servicer import InferenceServicer
 from nightmesh_inference.settings import InferenceSettings
 
 log = structlog.get_logger()

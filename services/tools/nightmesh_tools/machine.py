@@ -25,11 +25,14 @@ def processes(request: pb.ProcessesRequest) -> pb.ProcessesResponse:
 
 
 def ports() -> pb.PortsResponse:
-    listening = {
-        (each.laddr.port, "tcp" if each.type == socket.SOCK_STREAM else "udp", each.laddr.ip): each.pid
-        for each in psutil.net_connections("inet")
-        if each.laddr and (each.status == psutil.CONN_LISTEN or (each.type == socket.SOCK_DGRAM and not each.raddr))
-    }
+    listening = {}
+    for connection in psutil.net_connections("inet"):
+        is_tcp = connection.type == socket.SOCK_STREAM
+        # UDP has no listening state: a socket with no peer takes datagrams from anyone.
+        is_listening = connection.status == psutil.CONN_LISTEN if is_tcp else not connection.raddr
+        if connection.laddr and is_listening:
+            protocol = "tcp" if is_tcp else "udp"
+            listening[connection.laddr.port, protocol, connection.laddr.ip] = connection.pid
     response = pb.PortsResponse(total=len(listening), scope=_scope())
     for (port, protocol, address), pid in sorted(listening.items())[:SHOWN_PORTS]:
         response.ports.add(protocol=protocol, address=address, port=port, process=_name(pid) if pid else "")

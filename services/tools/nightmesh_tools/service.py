@@ -12,8 +12,8 @@ from nightmesh.core.plain import enum_word
 from nightmesh.server.server import Host
 from nightmesh.v1.tools_pb2 import Sandbox
 from nightmesh.v1.tools_pb2_grpc import add_ToolsServiceServicer_to_server
+from nightmesh_tools.api.servicer import ToolsServicer
 from nightmesh_tools.sandbox import choose_sandbox
-from nightmesh_tools.servicer import ToolsServicer
 from nightmesh_tools.settings import ToolsSettings
 from nightmesh_tools.workspaces.registry import Workspaces
 from nightmesh_tools.workspaces.removal import remove_tree

@@ -13,12 +13,12 @@ from tokenizers.decoders import DecodeStream
 from nightmesh.core.errors import require
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh_inference.engines.watchdog import Watchdog
-from nightmesh_inference.grammar import Markers, grammar_for
-from nightmesh_inference.model import Model
-from nightmesh_inference.reply import ReplyReader
+from nightmesh_inference.formats.grammar import Markers, grammar_for
+from nightmesh_inference.formats.reply import ReplyReader
+from nightmesh_inference.models.model import Model
+from nightmesh_inference.models.template import Prompt
 from nightmesh_inference.request import Conversation, Request, context_overflow
 from nightmesh_inference.settings import InferenceSettings
-from nightmesh_inference.template import Prompt
 
 # No real text has so many. A prompt that would not fit even so is not tokenized: megabytes take seconds.
 MOST_CHARACTERS_IN_A_TOKEN = 32

@@ -18,7 +18,7 @@ from nightmesh.server.server import Host
 from nightmesh.v1.inference_pb2 import Sampling
 from nightmesh_inference.engines.local import Job, LocalEngine, Step
 from nightmesh_inference.engines.serial import GREEDY_BELOW, MAX_DEFAULT_CONTEXT, Emit, SerialRuntime, reusable_length
-from nightmesh_inference.model import Model
+from nightmesh_inference.models.model import Model
 from nightmesh_inference.settings import InferenceSettings
 
 # Between two chunks of a prompt, a cancelled request is noticed.

@@ -46,7 +46,8 @@ class GpuMonitor:
 
     def require_free_memory(self, share: float) -> None:
         for sample in self._before_loading:
-            free, total = (sample.total_bytes - sample.used_bytes) / GIB, sample.total_bytes / GIB
+            free = (sample.total_bytes - sample.used_bytes) / GIB
+            total = sample.total_bytes / GIB
             if free < share * total:
                 raise MeshError(
                     Reason.START_FAILED,

@@ -137,11 +137,14 @@ class _Placer:
     def _replace(self, old: Definition, new: Definition) -> None:
         """What the new one leaves out stays as it was: comments above it, decorators, `export`, a docstring."""
         if _has_preamble(new) and not _has_preamble(old) and new.whole.type == old.whole.type:
-            old_start, new_start = old.whole, new.first_node
+            old_start = old.whole
+            new_start = new.first_node
         elif new.whole != new.node or old.whole.type == "expression_statement":
-            old_start, new_start = old.whole, new.whole
+            old_start = old.whole
+            new_start = new.whole
         else:
-            old_start, new_start = old.node, new.node
+            old_start = old.node
+            new_start = new.node
         text = self._block.text_between(new_start, new.whole.end_byte)
         if old.docstring and not new.docstring and new.body and self.file.language.name == "python":
             text = self._with_docstring(new_start, new, old.docstring)

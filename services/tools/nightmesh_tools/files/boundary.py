@@ -61,7 +61,8 @@ def open_folder(root: Path, path: PurePosixPath, *, create: bool = False) -> Ite
             if create:
                 with suppress(FileExistsError):
                     os.mkdir(name, dir_fd=folder)
-            folder, parent = os.open(name, FOLDER_FLAGS, dir_fd=folder), folder
+            parent = folder
+            folder = os.open(name, FOLDER_FLAGS, dir_fd=parent)
             os.close(parent)
         yield folder
     finally:

@@ -63,7 +63,8 @@ async def run_check(runner: Runner, workspace: Workspace, request: pb.RunCheckRe
     whole = request.snapshot or "HEAD"
     tree = whole
     if request.only_paths or request.omit_paths:
-        only, omit = set(request.only_paths), set(request.omit_paths)
+        only = set(request.only_paths)
+        omit = set(request.omit_paths)
         tree = await to_completion(partial(worktree.part_of, whole, only=only, omit=omit))
     try:
         await to_completion(worktree.restore, tree)

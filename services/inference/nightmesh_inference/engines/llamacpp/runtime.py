@@ -19,7 +19,7 @@ from nightmesh_inference.engines.llamacpp.conversion import converted
 from nightmesh_inference.engines.llamacpp.prefix_cache import PrefixCache
 from nightmesh_inference.engines.local import Job, LocalEngine, Step
 from nightmesh_inference.engines.serial import GREEDY_BELOW, MAX_DEFAULT_CONTEXT, Emit, SerialRuntime
-from nightmesh_inference.model import Model
+from nightmesh_inference.models.model import Model
 from nightmesh_inference.settings import InferenceSettings
 
 # Writing is bound by the memory's speed. More threads than this mostly wait for the slowest core.

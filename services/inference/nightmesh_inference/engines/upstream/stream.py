@@ -6,7 +6,7 @@ from typing import Any
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh_inference.engines.upstream.servers import Server
 from nightmesh_inference.formats.base import THINK_CLOSE, THINK_OPEN
-from nightmesh_inference.reply import Events, ReplyReader
+from nightmesh_inference.formats.reply import Events, ReplyReader
 from nightmesh_inference.request import Request
 
 

@@ -18,7 +18,7 @@ from vllm.v1.metrics.loggers import StatLoggerBase
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh_inference.engines.local import Job, Step
 from nightmesh_inference.engines.vllm.memory import has_recurrent_state, sequences_that_fit
-from nightmesh_inference.model import Model
+from nightmesh_inference.models.model import Model
 from nightmesh_inference.settings import InferenceSettings
 
 MAX_DEFAULT_CONTEXT = 32768

@@ -13,7 +13,7 @@ from nightmesh.server.server import Host
 from nightmesh_inference.engines.local import LocalEngine
 from nightmesh_inference.engines.vllm.environment import configure_environment
 from nightmesh_inference.engines.vllm.memory import start_failure
-from nightmesh_inference.model import Model
+from nightmesh_inference.models.model import Model
 from nightmesh_inference.settings import InferenceSettings
 
 

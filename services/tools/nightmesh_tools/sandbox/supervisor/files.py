@@ -147,7 +147,8 @@ class Files:
             return
         if not self._boundary.may_remove(target):
             flags = RENAME_NOREPLACE
-        old_path, new_path = os.fsencode(source.link), os.fsencode(target.link)
+        old_path = os.fsencode(source.link)
+        new_path = os.fsencode(target.link)
         checked(libc.renameat2(AT_FDCWD, old_path, AT_FDCWD, new_path, flags & RENAME_NOREPLACE))
         self._boundary.note_removed(source)
         self._boundary.note_created(target)

@@ -14,14 +14,15 @@ from nightmesh.server.locks import Locks
 from nightmesh.server.paging import page_of
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh.v1.tools_pb2_grpc import ToolsServiceServicer
-from nightmesh_tools import catalogue, machine
+from nightmesh_tools import machine
+from nightmesh_tools.api import catalogue
+from nightmesh_tools.api.replays import Replays
 from nightmesh_tools.changes import lines, undo
 from nightmesh_tools.code.finding import find_code
 from nightmesh_tools.code.writing import syntax_warning, write_definitions
 from nightmesh_tools.figures import calculator, tally
 from nightmesh_tools.files import listing, reading, sizes, writing
 from nightmesh_tools.git.branch import Branch
-from nightmesh_tools.replays import Replays
 from nightmesh_tools.sandbox.runner import Runner
 from nightmesh_tools.search.passages import FolderSearch
 from nightmesh_tools.workspaces import managed, notes
@@ -37,7 +38,9 @@ CALLER_ERRORS = (Reason.FENCED, Reason.WORKSPACE_NOT_FOUND, Reason.CONFLICT)
 
 class ToolsServicer(ToolsServiceServicer):
     def __init__(self, workspaces: Workspaces, runner: Runner) -> None:
-        self._workspaces, self._runner, self._replays = workspaces, runner, Replays()
+        self._workspaces = workspaces
+        self._runner = runner
+        self._replays = Replays()
         self._search = FolderSearch()
         self._recording_locks = Locks()
 
@@ -53,7 +56,9 @@ class ToolsServicer(ToolsServiceServicer):
         return await self._replays.once(request.managed.name or request.in_place.path, request, open_it)
 
     async def ListWorkspaces(self, request: pb.ListWorkspacesRequest, context: Context) -> pb.ListWorkspacesResponse:
-        page, token = await asyncio.to_thread(page_of, self._workspaces.managed(), lambda each: each.id, request)
+        page, token = await asyncio.to_thread(
+            page_of, self._workspaces.managed(), lambda workspace: workspace.id, request
+        )
         return pb.ListWorkspacesResponse(workspaces=page, next_page_token=token)
 
     async def DeleteWorkspace(self, request: pb.DeleteWorkspaceRequest, context: Context) -> pb.DeleteWorkspaceResponse:

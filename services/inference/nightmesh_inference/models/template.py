@@ -9,9 +9,9 @@ import jinja2
 
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.v1.inference_pb2 import ToolSpec
-from nightmesh_inference.families import require_readable, unreadable
 from nightmesh_inference.formats import format_for
 from nightmesh_inference.formats.base import THINK_CLOSE, THINK_OPEN, ToolFormat
+from nightmesh_inference.models.families import require_readable, unreadable
 from nightmesh_inference.request import Conversation
 from nightmesh_inference.schemas import Json, Schema, read_tool
 

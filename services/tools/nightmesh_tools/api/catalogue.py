@@ -12,7 +12,7 @@ from google.protobuf.json_format import ParseDict, ParseError
 from nightmesh.core.errors import MeshError, Reason, did_you_mean, require
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh.v1.inference_pb2 import ToolSpec
-from nightmesh_tools import wording
+from nightmesh_tools.api import wording
 from nightmesh_tools.sandbox.runner import SHELL
 from nightmesh_tools.workspaces.workspace import Workspace
 
@@ -54,7 +54,8 @@ class Tool:
         return ToolSpec(name=self.name, description=self.description, parameters_json=json.dumps(schema))
 
     def request_for(self, call: pb.CallToolRequest) -> Any:
-        usage, request = f"Call {self.name}({', '.join(self.parameters.split())}).", self._new_request()
+        usage = f"Call {self.name}({', '.join(self.parameters.split())})."
+        request = self._new_request()
         try:
             arguments = json.loads(call.call.arguments_json or "{}")
             require(isinstance(arguments, dict), "The arguments are not a JSON object.", usage)

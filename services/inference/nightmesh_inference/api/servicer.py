@@ -12,7 +12,7 @@ from nightmesh.server import Context
 from nightmesh.server.telemetry import LATENCY_BUCKETS, exemplar, from_zero
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh.v1.inference_pb2_grpc import InferenceServiceServicer
-from nightmesh_inference.admission import Admission
+from nightmesh_inference.api.admission import Admission
 from nightmesh_inference.engines.base import Engine
 from nightmesh_inference.gpu.monitor import GpuMonitor
 from nightmesh_inference.request import read_conversation, read_request

@@ -68,7 +68,8 @@ def listing(request: pb.ListFilesRequest, response: pb.ListFilesResponse) -> str
     depth = "subfolders included" if request.recursive or "/" in request.pattern else "subfolders not searched"
     totals = f"{response.total_files} files and {response.total_folders} folders{matching}"
     entries = [
-        f"{each.path}/" if each.is_folder else f"{each.path} ({_amount(each.size_bytes)})" for each in response.entries
+        f"{entry.path}/" if entry.is_folder else f"{entry.path} ({_amount(entry.size_bytes)})"
+        for entry in response.entries
     ]
     rest = _rest(response.total_files + response.total_folders, len(entries), "give a pattern or a subfolder")
     return _paragraph(f"{totals} in {request.path or '.'} ({depth}).", *entries, rest)
@@ -76,14 +77,14 @@ def listing(request: pb.ListFilesRequest, response: pb.ListFilesResponse) -> str
 
 def peeks(request: pb.PeekFilesRequest, response: pb.PeekFilesResponse) -> str:
     starts = [
-        f"== {each.path}\n{'(a binary file)' if each.binary else each.text or '(empty)'}" for each in response.files
+        f"== {file.path}\n{'(a binary file)' if file.binary else file.text or '(empty)'}" for file in response.files
     ]
     rest = _rest(response.total_files, len(starts), "call list_files")
     return _paragraph(f"{response.total_files} files match {request.pattern}.", *starts, rest)
 
 
 def matches(request: pb.SearchFilesRequest, response: pb.SearchFilesResponse) -> str:
-    found = [f"{each.path}:{each.line}: {each.text}" for each in response.matches]
+    found = [f"{match.path}:{match.line}: {match.text}" for match in response.matches]
     rest = _rest(response.total_matches, len(found), "give a path or a pattern")
     return _paragraph(f"{response.total_matches} lines hold {request.text!r}.", *found, rest)
 
@@ -99,13 +100,13 @@ def space(_: object, response: pb.DiskSpaceResponse) -> str:
 
 
 def processes(_: object, response: pb.ProcessesResponse) -> str:
-    found = [f"{each.name} (pid {each.pid}, {_amount(each.memory_bytes)})" for each in response.processes]
+    found = [f"{process.name} (pid {process.pid}, {_amount(process.memory_bytes)})" for process in response.processes]
     rest = _rest(response.total, len(found), "give a name")
     return _paragraph(f"{response.total} processes on {response.scope}, largest first.", *found, rest)
 
 
 def ports(_: object, response: pb.PortsResponse) -> str:
-    found = [f"{each.protocol} port {each.port} on {each.address} {each.process}".rstrip() for each in response.ports]
+    found = [f"{port.protocol} port {port.port} on {port.address} {port.process}".rstrip() for port in response.ports]
     return _paragraph(f"{response.total} listening ports on {response.scope}.", *found)
 
 

@@ -10,8 +10,8 @@ from safetensors import safe_open
 
 from nightmesh.v1.inference_pb2 import Sampling
 from nightmesh_inference.formats.base import CLOSE, OPEN, THINK_CLOSE, THINK_OPEN
+from nightmesh_inference.models.template import ChatTemplate
 from nightmesh_inference.schemas import Json
-from nightmesh_inference.template import ChatTemplate
 
 MARKERS = (OPEN, CLOSE, THINK_OPEN, THINK_CLOSE)
 # For a model that names no length of its own.

@@ -1,0 +1,1 @@
+"""The gRPC surface: it checks each request and hands it to `chat` or `runs`."""

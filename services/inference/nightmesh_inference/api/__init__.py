@@ -1,0 +1,1 @@
+"""The gRPC surface: it admits each request and hands it to the engine."""
