@@ -12,7 +12,7 @@ EXTRAS := $(if $(GPU),vllm,local),dev
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export CMAKE_ARGS += -DLLAVA_BUILD=OFF -DCMAKE_PROJECT_llama.cpp_INCLUDE='$(CURDIR)/services/inference/llama-cpp.cmake'
 
-.PHONY: run install test test-fast test-vllm test-deploy chaos lint generate protos manifests release images push-images train-router bench-router bench-chat bench-tools bench-memory bench-inference bench-night bench-load
+.PHONY: run install test test-fast test-vllm test-deploy chaos lint generate protos manifests release images push-images train-router bench-router bench-chat bench-tools bench-memory bench-gpu bench-night bench-load
 
 run: install  ## Show memory and an unattended run on the real model.
 	$(BIN)/python examples/demo.py
@@ -86,8 +86,8 @@ bench-tools: install
 bench-memory: .venv-mem0/installed
 	.venv-mem0/bin/python -m benchmarks.memory
 
-bench-inference: $(if $(GPU),install,.venv-vllm/installed)
-	$(if $(GPU),$(BIN),.venv-vllm/bin)/python -m benchmarks.inference $(ARGS)
+bench-gpu: $(if $(GPU),install,.venv-vllm/installed)
+	$(if $(GPU),$(BIN),.venv-vllm/bin)/python -m nightmesh.diagnostics.gpu_benchmark $(ARGS)
 
 bench-night: install
 	$(BIN)/python -m benchmarks.night $(ARGS)

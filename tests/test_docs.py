@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from tests.compatibility.public_names import flags_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+    "page", [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
 )
 
 
@@ -42,3 +43,9 @@ def test_every_command_and_flag_exists(page):
         assert {command, *(f"{command} {word}" for word in rest if re.match("--(?!help)", word))} <= known
     targets = re.search(r"^\.PHONY: (.+)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1].split()
     assert {command.split()[0] for command in commands_in(page, "make")} <= set(targets)
+
+
+def test_every_module_that_the_makefile_or_the_manual_runs_exists():
+    texts = [path.read_text() for path in (ROOT / "Makefile", ROOT / "README.md", *ROOT.glob("docs/*.md"))]
+    modules = re.findall(r"python -m ([\w.]+)", "\n".join(texts))
+    assert [module for module in modules if not find_spec(module)] == []
