@@ -59,7 +59,8 @@ def night(problems: list[Problem]) -> None:
                 time.sleep(1)
             mesh.kill()
             mesh.up()
-        print(render.text(report := mesh.client.harness.run(task)))
+        report = mesh.client.harness.run(task)
+        print(render.text(report))
         Path("humaneval-night.html").write_text(render.html(report, mesh.client.harness.watch_run(task.name)))
 
 
@@ -80,7 +81,8 @@ def _solves(mesh: LocalMesh, sampling: dict[str, Any], problem: Problem) -> bool
     options = inference_pb2.Sampling(max_tokens=REPLY_TOKENS, stop=["\n```\n\n"], **sampling)
     reply = mesh.client.inference.generate(inference_pb2.GenerateRequest(messages=[message], sampling=options))
     code = re.split(r"^```.*\n?", reply.message.content, flags=re.MULTILINE)[:2][-1]
-    (folder := mesh.folder / "plain" / "tests").mkdir(parents=True, exist_ok=True)
+    folder = mesh.folder / "plain" / "tests"
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / f"test_{problem['entry_point']}.py").write_text(test_source(problem))
     # The prompt goes first, so that a try is not failed for leaving out its imports and helpers.
     (folder.parent / f"{problem['entry_point']}.py").write_text(f"{problem['prompt']}\n{code}")

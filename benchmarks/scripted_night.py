@@ -31,7 +31,8 @@ class Appender:
         if request["messages"][-1]["role"] != "tool":
             self.begun += 1
             if self.begun % (STEPS_BETWEEN_KILLS + 1) == 0 and self.begun <= KILLS * (STEPS_BETWEEN_KILLS + 1):
-                self.held.put(killed := threading.Event())
+                killed = threading.Event()
+                self.held.put(killed)
                 killed.wait()
         return once(shell(APPEND))(request)
 

@@ -55,7 +55,8 @@ def _outcome(mesh: Mesh, case: Case) -> tuple[str, str]:
     if completion.format_error:
         return kind, "cut off" if "cut off" in completion.format_error else "finished, and invalid"
     for call in completion.message.tool_calls:
-        jsonschema.validate(arguments := json.loads(call.arguments_json), schemas[call.name])
+        arguments = json.loads(call.arguments_json)
+        jsonschema.validate(arguments, schemas[call.name])
         right = any(call.name in truth and _matches(arguments, truth[call.name]) for truth in case["ground_truth"])
         return kind, "right call" if right else "valid call, wrong"
     return kind, "no call"

@@ -21,17 +21,8 @@ def nightmesh(*arguments: str) -> subprocess.CompletedProcess[bytes]:
 
 def example_repository(folder: Path) -> Path:
     repository = shutil.copytree(Path(__file__).with_name("textkit"), folder / "textkit")
-    git = [
-        "git",
-        "-C",
-        str(repository),
-        "-c",
-        "user.name=Demo",
-        "-c",
-        "user.email=demo@localhost",
-        "-c",
-        "commit.gpgSign=false",
-    ]
+    identity = ["-c", "user.name=Demo", "-c", "user.email=demo@localhost", "-c", "commit.gpgSign=false"]
+    git = ["git", "-C", str(repository), *identity]
     for step in (["init", "--quiet"], ["add", "."], ["commit", "--quiet", "--message", "Add the tests"]):
         subprocess.run([*git, *step], check=True)
     return repository

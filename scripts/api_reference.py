@@ -68,7 +68,8 @@ class Page:
             yield f"| `{value.name}` | {comment} |"
 
     def _about(self, place: Place) -> list[str]:
-        return ["", comment, ""] if (comment := self._comment(place)) else [""]
+        comment = self._comment(place)
+        return ["", comment, ""] if comment else [""]
 
     def _comment(self, place: Place) -> str:
         return " ".join(self._comments.get(place, "").split()).replace("|", r"\|")

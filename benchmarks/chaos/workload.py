@@ -130,6 +130,6 @@ class Workload:
             except MeshError as error:
                 if error.reason is also:
                     return None
-                if not error.passes:
+                if not error.is_transient:
                     raise
             time.sleep(REST_SECONDS)

@@ -42,18 +42,21 @@ def _turn_among_records(mesh: LocalMesh, count: int) -> float:
 
 
 def _turn_in_a_long_session(mesh: LocalMesh, count: int) -> float:
-    mesh.client.harness.load_session(user := f"turns-{count}", _session("s", count))
+    user = f"turns-{count}"
+    mesh.client.harness.load_session(user, _session("s", count))
     return median(turn(mesh, user, number) for number in range(SAMPLES))
 
 
 def _listing_sessions(mesh: LocalMesh, count: int) -> float:
     for number in range(count):
-        mesh.client.harness.load_session(user := f"sessions-{count}", _session(str(number), 20))
+        user = f"sessions-{count}"
+        mesh.client.harness.load_session(user, _session(str(number), 20))
     return median(milliseconds(partial(list, mesh.client.harness.sessions(user))) for _ in range(5))
 
 
 def _step(mesh: LocalMesh, count: int) -> float:
-    mesh.client.harness.start_run(task := checklist(mesh, f"items-{count}", count, budget={"steps": STEPS}))
+    task = checklist(mesh, f"items-{count}", count, budget={"steps": STEPS})
+    mesh.client.harness.start_run(task)
     times = [
         event.time.ToNanoseconds() for event in mesh.client.harness.watch_run(task.name) if event.attempt_ended.commit
     ]

@@ -36,7 +36,8 @@ def _calls(mesh: LocalMesh) -> dict[str, Callable[[], object]]:
     client = mesh.client
     url = mesh.services()["harness"]["openai"]
     headers = {"authorization": f"Bearer {(mesh.home / 'token').read_text()}"}
-    (folder := mesh.folder / "work").mkdir()
+    folder = mesh.folder / "work"
+    folder.mkdir()
     workspace = client.tools.open(folder, write=True)
 
     def generate(**fields: object) -> Callable[[], object]:

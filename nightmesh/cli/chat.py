@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from nightmesh.cli.output import AsJson, User, harmless, out, print_json, progress
+from nightmesh.cli.output import AsJson, User, out, print_json, progress, terminal_safe
 from nightmesh.cli.slash import COMMANDS, Conversation, is_command
 from nightmesh.cli.transcript import show_hidden, show_turn
 from nightmesh.core.errors import MeshError, require
@@ -32,7 +32,8 @@ def chat(
     is_interactive = not say and sys.stdin.isatty()
     with connect() as mesh:
         conversation = Conversation(mesh, user, session or uuid.uuid4().hex[:12], workspace, write, memory)
-        for text in say or (_typed_lines(conversation) if is_interactive else filter(None, map(str.strip, sys.stdin))):
+        lines = _typed_lines(conversation) if is_interactive else say or _piped_lines()
+        for text in lines:
             try:
                 result = _respond(conversation, text, quietly=as_json)
             except (KeyboardInterrupt, MeshError) as error:
@@ -48,10 +49,14 @@ def _respond(conversation: Conversation, text: str, *, quietly: bool) -> dict[st
         turn = show_turn(conversation.say(text), quietly=quietly)
         show_hidden(conversation.hidden_words(turn))
         return as_plain(turn)
-    output = conversation.obey(text)
+    output = conversation.run_command(text)
     if not quietly:
-        out.print(harmless(output))
+        out.print(terminal_safe(output))
     return {"command": text, "output": output}
+
+
+def _piped_lines() -> Iterator[str]:
+    return (line.strip() for line in sys.stdin if line.strip())
 
 
 def _typed_lines(conversation: Conversation) -> Iterator[str]:

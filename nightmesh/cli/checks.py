@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from nightmesh.cli.output import AsJson, harmless, out, print_json, progress, show
+from nightmesh.cli.output import AsJson, err, out, print_json, progress, show, terminal_safe
 from nightmesh.diagnostics.evaluation import everyday, recall
 from nightmesh.diagnostics.selftest import run_checks
 from nightmesh.sdk.mesh import connect
@@ -20,12 +20,15 @@ def selftest(as_json: AsJson = False) -> None:
     with connect(timeout=600) as mesh:
         for outcome in run_checks(mesh):
             outcomes.append(outcome)
-            line = harmless(f"{outcome.state:<8}{outcome.name}{': ' * bool(outcome.detail)}{outcome.detail}")
-            (progress if as_json else out.print)(line, style="red" if outcome.state == "failed" else "none")
+            line = f"{outcome.state:<8}{outcome.name}"
+            if outcome.detail:
+                line += f": {outcome.detail}"
+            console = err if as_json else out
+            console.print(terminal_safe(line), style="red" if outcome.state == "failed" else "none")
     passed = all(outcome.state != "failed" for outcome in outcomes)
     if as_json:
         print_json({"ok": passed, "checks": list(map(asdict, outcomes))})
-    raise typer.Exit(not passed)
+    raise typer.Exit(0 if passed else 1)
 
 
 def evaluate(

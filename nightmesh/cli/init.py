@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from nightmesh.cli.output import AsJson, harmless, out, print_json
+from nightmesh.cli.output import AsJson, out, print_json, terminal_safe
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.tasks.checklists import find_checklists, read_checklist
 from nightmesh.tasks.draft import EarlierTask, as_yaml, draft_task
@@ -56,7 +56,7 @@ def init(
     if as_json:
         print_json(summary)
     else:
-        out.print(harmless(_in_words(summary, sources[0] if sources else None)))
+        out.print(terminal_safe(_in_words(summary, sources[0] if sources else None)))
 
 
 def _summary(output: Path, task: dict[str, Any], notes: list[str]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from nightmesh.cli.output import AsJson, harmless, out, print_json, progress
+from nightmesh.cli.output import AsJson, out, print_json, progress, terminal_safe
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.core.settings import SERVICES, Service, load_settings
 from nightmesh.diagnostics.doctor import examine
@@ -21,7 +21,8 @@ from nightmesh.sdk.profile import read_profile
 
 def up(as_json: AsJson = False) -> None:
     """Start the four services in the background, and return when they are healthy."""
-    Launcher(settings := load_settings(LocalSettings), progress).up()
+    settings = load_settings(LocalSettings)
+    Launcher(settings, progress).up()
     if read_profile(settings.home):
         progress("You are logged in to a remote mesh. To use this one, run `nightmesh logout`.")
     if as_json:
@@ -48,7 +49,8 @@ def status(as_json: AsJson = False) -> None:
         for name, service in services.items():
             where = f"pid {service['pid']}  {service['address']}  {service['metrics']}" if service["pid"] else ""
             out.print(f"{name:<10} {service['state']:<9} {where}  {service.get('openai', '')}".rstrip())
-    raise typer.Exit(any(service["state"] != "serving" for service in services.values()))
+    is_up = all(service["state"] == "serving" for service in services.values())
+    raise typer.Exit(0 if is_up else 1)
 
 
 def logs(
@@ -67,28 +69,28 @@ def logs(
         if as_json:
             print_json({name: [line.rstrip() for line in deque(file, lines)] for name, file in files.items()})
             return
-        shown: int | None = lines
-        while shown is not None or follow:
+        for file in files.values():
+            print(terminal_safe("".join(deque(file, lines))), end="", flush=True)
+        while follow:
+            time.sleep(0.2)
             for file in files.values():
-                print(harmless("".join(deque(file, shown))), end="", flush=True)
-            shown = None
-            time.sleep(0.2 * follow)
+                print(terminal_safe(file.read()), end="", flush=True)
 
 
 def doctor(as_json: AsJson = False) -> None:
     """Say what is missing on this machine, with the command that fixes it."""
     findings = list(examine(load_settings(LocalSettings)))
+    ok = all(finding.ok for finding in findings)
     if as_json:
-        print_json({"ok": all(finding.ok for finding in findings), "findings": list(map(asdict, findings))})
+        print_json({"ok": ok, "findings": list(map(asdict, findings))})
     else:
         for finding in findings:
-            out.print(
-                f"{'ok     ' if finding.ok else 'missing'} {finding.name}: {finding.detail}",
-                style=None if finding.ok else "red",
-            )
-            if not finding.ok:
+            if finding.ok:
+                out.print(f"ok      {finding.name}: {finding.detail}")
+            else:
+                out.print(f"missing {finding.name}: {finding.detail}", style="red")
                 out.print(f"        fix: {finding.fix}")
-    raise typer.Exit(not all(finding.ok for finding in findings))
+    raise typer.Exit(0 if ok else 1)
 
 
 def _services() -> dict[str, dict[str, Any]]:

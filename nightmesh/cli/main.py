@@ -2,12 +2,13 @@
 
 import io
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated, NoReturn
 
 import typer
 
-from nightmesh.cli import access, backup, chat, checks, init, local, mcp, memory, runs, sessions
+from nightmesh.cli import access, backup, chat, checks, init, local, login, mcp, memory, runs, sessions
 from nightmesh.cli.output import print_json, progress
 from nightmesh.core.errors import MeshError, Reason
 
@@ -16,11 +17,25 @@ USAGE = 2
 INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for command in (
-    *(local.up, local.down, local.status, local.logs, local.doctor),
-    *(chat.chat, init.init, runs.run, mcp.mcp, checks.selftest),
-    *(access.secrets, access.token, access.login, access.logout, backup.backup, backup.restore),
-):
+COMMANDS: list[Callable[..., None]] = [
+    local.up,
+    local.down,
+    local.status,
+    local.logs,
+    local.doctor,
+    chat.chat,
+    init.init,
+    runs.run,
+    mcp.mcp,
+    checks.selftest,
+    access.secrets,
+    access.token,
+    login.login,
+    login.logout,
+    backup.backup,
+    backup.restore,
+]
+for command in COMMANDS:
     app.command()(command)
 app.command("eval")(checks.evaluate)
 app.add_typer(sessions.app, name="sessions")
@@ -45,8 +60,10 @@ def main() -> None:
         _fail(error.reason, error.message, error.hint, ERROR)
     except typer.TyperException as error:
         _fail(Reason.BAD_REQUEST, error.format_message(), "See `nightmesh --help`.", USAGE)
-    except (OSError, UnicodeError) as error:
-        _fail(Reason.FILE_UNUSABLE if isinstance(error, OSError) else Reason.BAD_REQUEST, f"{error}.", "", ERROR)
+    except OSError as error:
+        _fail(Reason.FILE_UNUSABLE, f"{error}.", "", ERROR)
+    except UnicodeError as error:
+        _fail(Reason.BAD_REQUEST, f"{error}.", "", ERROR)
     if status == INTERRUPTED:
         hint = "A run goes on without its client; `nightmesh runs stop` ends it."
         _fail("INTERRUPTED", "Interrupted.", hint if sys.argv[1] in ("run", "runs") else "", status)

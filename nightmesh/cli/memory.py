@@ -12,7 +12,7 @@ from rich.progress import Progress
 
 from nightmesh.cli.documents import save_message
 from nightmesh.cli.notes import read_import
-from nightmesh.cli.output import AsJson, User, err, harmless, out, print_json, show
+from nightmesh.cli.output import AsJson, User, err, out, print_json, show, terminal_safe
 from nightmesh.cli.records import change_lines, record_line, records_to_forget
 from nightmesh.core.errors import require
 from nightmesh.core.plain import as_plain, enum_word
@@ -264,4 +264,4 @@ def _show_change(user: str, effects: pb.Effects, as_json: bool, known: Iterable[
 
 
 def _print_lines(lines: Iterable[str]) -> None:
-    out.print(harmless("\n".join(lines)))
+    out.print(terminal_safe("\n".join(lines)))

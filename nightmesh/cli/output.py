@@ -21,13 +21,13 @@ out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 
-def harmless(text: str) -> str:
-    """Without the control characters that a terminal would obey."""
+def terminal_safe(text: str) -> str:
+    """The text without control characters, which a terminal would act on."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
 
 
 def progress(text: str, style: str = "dim") -> None:
-    err.print(harmless(text), style=style)
+    err.print(terminal_safe(text), style=style)
 
 
 def print_json(value: dict[str, Any]) -> None:
@@ -38,11 +38,10 @@ def show(result: Message | dict[str, Any], as_json: bool) -> None:
     plain = result if isinstance(result, dict) else as_plain(result)
     if as_json:
         print_json(plain)
-    else:
-        filled = {name: value for name, value in plain.items() if value not in ([], "") and value is not False}
-        out.print(
-            harmless(yaml.safe_dump(filled, allow_unicode=True, sort_keys=False)).rstrip() if filled else "Nothing."
-        )
+        return
+    filled = {name: value for name, value in plain.items() if value not in ([], "") and value is not False}
+    text = yaml.safe_dump(filled, allow_unicode=True, sort_keys=False) if filled else "Nothing."
+    out.print(terminal_safe(text).rstrip())
 
 
 def record_lines(records: list[dict[str, Any]]) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from nightmesh.cli.output import AsJson, harmless, out, print_json, progress
+from nightmesh.cli.output import AsJson, out, print_json, progress, terminal_safe
 from nightmesh.core.plain import as_plain
 from nightmesh.reports import render
 from nightmesh.reports.events import describe
@@ -31,7 +31,7 @@ app = typer.Typer(help="List, watch, stop and report on runs.")
 
 
 def run(
-    task_file: Annotated[Path, typer.Argument(help="See docs/runs.md, or write one with `nightmesh init`.")],
+    task_file: Annotated[Path, typer.Argument(help="See docs/tasks.md, or write one with `nightmesh init`.")],
     detach: Annotated[bool, typer.Option("--detach", help="Return once the run has been accepted.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -42,7 +42,8 @@ def run(
         if detach:
             _print_report(mesh.harness.report(task.name), as_json)
             return
-        raise typer.Exit(EXIT_CODES.get(_follow(mesh, task.name, sequence, as_json).outcome, 1))
+        final = _follow(mesh, task.name, sequence, as_json)
+    raise typer.Exit(EXIT_CODES.get(final.outcome, 1))
 
 
 @app.command("list")
@@ -67,7 +68,8 @@ def watch(name: str, as_json: AsJson = False) -> None:
     """Show a run's ledger as it grows, and then its report."""
     with connect() as mesh:
         mesh.harness.report(name)  # fails at once if the mesh is down, where watching would wait
-        raise typer.Exit(EXIT_CODES.get(_follow(mesh, name, 0, as_json).outcome, 1))
+        final = _follow(mesh, name, 0, as_json)
+    raise typer.Exit(EXIT_CODES.get(final.outcome, 1))
 
 
 @app.command()
@@ -89,9 +91,9 @@ def report(
         if as_json or style == "text":
             _print_report(latest, as_json)
         elif style == "markdown":
-            print(harmless(render.markdown(latest)))
+            print(terminal_safe(render.markdown(latest)))
         else:
-            print(harmless(render.html(latest, mesh.harness.watch_run(name))))
+            print(terminal_safe(render.html(latest, mesh.harness.watch_run(name))))
 
 
 @app.command()
@@ -115,7 +117,8 @@ def _follow(mesh: Mesh, name: str, sequence: int, as_json: bool) -> pb.Report:
     for event in mesh.harness.watch_run(name, sequence):
         if line := describe(event):
             progress(f"{event.time.ToDatetime(UTC).astimezone():%H:%M:%S} {line}")
-    _print_report(final := mesh.harness.report(name), as_json)
+    final = mesh.harness.report(name)
+    _print_report(final, as_json)
     return final
 
 
@@ -123,4 +126,4 @@ def _print_report(shown: pb.Report, as_json: bool) -> None:
     if as_json:
         print_json(as_plain(shown))
     else:
-        out.print(harmless(render.text(shown)))
+        out.print(terminal_safe(render.text(shown)))

@@ -16,7 +16,7 @@ from nightmesh.sdk.memory import STATES
 from nightmesh.sdk.mesh import Mesh
 from nightmesh.v1 import harness_pb2 as pb
 
-# Each with what follows it, and what it does.
+# Each command's argument and its help. The method `Conversation._NAME` runs `/NAME`.
 COMMANDS = {
     "/memory": ("", "Show what is remembered."),
     "/all": ("", "Show replaced, hidden and unapproved records too."),
@@ -64,13 +64,14 @@ class Conversation:
             memory=self.mode,
         )
 
-    def obey(self, line: str) -> str:
+    def run_command(self, line: str) -> str:
         name, *rest = line.split(maxsplit=1)
         require(name in COMMANDS, f"There is no command {name}.", did_you_mean(name, COMMANDS, "See /help."))
         usage = COMMANDS[name][0]
         fits = usage.startswith("[") or bool(rest) == bool(usage)
         require(fits, f"That is not how {name} is used.", f"Type: {name} {usage}".strip())
-        return str(getattr(self, f"_{name[1:]}")(*map(str.strip, rest)))
+        method = getattr(self, f"_{name.removeprefix('/')}")
+        return str(method(*map(str.strip, rest)))
 
     def _memory(self) -> str:
         return record_lines(list(map(as_plain, self.mesh.memory.records(self.user))))

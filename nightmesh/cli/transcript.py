@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from nightmesh.cli.output import harmless, out, progress
+from nightmesh.cli.output import out, progress, terminal_safe
 from nightmesh.core.plain import enum_word
 from nightmesh.v1 import memory_pb2
 from nightmesh.v1.harness_pb2 import ChatResponse, Turn
@@ -17,7 +17,7 @@ def show_turn(events: Iterable[ChatResponse], *, quietly: bool) -> Turn:
     for event in events:
         if event.content and not quietly:
             streamed += event.content
-            out.print(harmless(event.content), end="")
+            out.print(terminal_safe(event.content), end="")
         elif streamed:
             out.print()
             streamed = streamed if event.HasField("turn") else ""
@@ -27,20 +27,25 @@ def show_turn(events: Iterable[ChatResponse], *, quietly: bool) -> Turn:
             _show_change(change)
     turn = event.turn
     if not quietly and (turn.unverified or streamed.strip() != turn.answer):
-        out.print(harmless(turn.answer), style="red" if turn.unverified else None)
+        out.print(terminal_safe(turn.answer), style="red" if turn.unverified else None)
     if turn.source_paths and not turn.change_set:
         progress(f"From: {', '.join(turn.source_paths)}")
     if turn.change_set:
         progress("/undo takes back this turn's changes.")
-    warnings = {
-        f"No file, tool or memory bears this out, so it may be made up: {', '.join(turn.unsupported)}": turn.unverified,
-        f"The search did not reach {turn.unread_files:,} or more of the folder's files.": turn.unread_files,
-        f"This turn went on without memory: {turn.memory_error}": turn.memory_error,
-        "Commands run with no sandbox.": turn.sandbox == SANDBOX_NONE,
-    }
-    for warning in (warning for warning, applies in warnings.items() if applies):
+    for warning in _warnings(turn):
         progress(warning, "red")
     return turn
+
+
+def _warnings(turn: Turn) -> Iterator[str]:
+    if turn.unverified:
+        yield f"No file, tool or memory bears this out, so it may be made up: {', '.join(turn.unsupported)}"
+    if turn.unread_files:
+        yield f"The search did not reach {turn.unread_files:,} or more of the folder's files."
+    if turn.memory_error:
+        yield f"This turn went on without memory: {turn.memory_error}"
+    if turn.sandbox == SANDBOX_NONE:
+        yield "Commands run with no sandbox."
 
 
 def show_hidden(words: list[str]) -> None:

@@ -83,7 +83,7 @@ class MeshError(Exception):
         self.retry_after = retry_after
 
     @property
-    def passes(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether the same call may work later, with nothing changed."""
         return self.reason in (Reason.UNAVAILABLE, Reason.QUEUE_FULL, Reason.DEADLINE_EXCEEDED)
 
@@ -106,7 +106,9 @@ class MeshError(Exception):
         info = error_details_pb2.ErrorInfo()
         retry = error_details_pb2.RetryInfo()
         for detail in status.details:
-            _ = detail.Unpack(info) or detail.Unpack(retry)
+            # Each fills its message only if the detail is of that type.
+            detail.Unpack(info)
+            detail.Unpack(retry)
         if info.reason not in Reason.__members__:
             reason, hint = _TRANSPORT_FAILURES.get(error.code(), (Reason.INTERNAL, SEE_LOGS))
             return cls(reason, f"The call failed: {error.details()}.", hint)
@@ -124,9 +126,9 @@ def require(condition: object, message: str, hint: str) -> None:
         raise MeshError(Reason.BAD_REQUEST, message, hint)
 
 
-def require_text(field: str, value: str, most: int) -> None:
+def require_text(field: str, value: str, limit: int) -> None:
     require(value.strip(), f"`{field}` is empty.", f"Set `{field}`.")
-    require(len(value) <= most, f"`{field}` has {len(value):,} characters.", f"Send at most {most:,}.")
+    require(len(value) <= limit, f"`{field}` has {len(value):,} characters.", f"Send at most {limit:,}.")
 
 
 def require_messages(messages: Sized) -> None:

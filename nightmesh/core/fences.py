@@ -4,6 +4,7 @@ import re
 
 
 def fenced(text: str) -> str:
-    """In a fence that nothing in the text can close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`{3,}", text))])
+    """The text as a code block. Its fence is longer than any run of backticks in the text, so none can close it."""
+    longest = max(map(len, re.findall(r"`+", text)), default=0)
+    fence = "`" * max(3, longest + 1)
     return "\n".join([fence, text.removesuffix("\n"), fence])

@@ -2,7 +2,7 @@
 
 import re
 
-# Fit for a branch, a folder and a Redis key, in any script.
+# Valid as the name of a branch, a folder and a Redis key, in any script.
 RUN_NAME = r"(?!.*\.lock$)(?!.{49})\w[\w-]*(\.[\w-]+)*"
 
 

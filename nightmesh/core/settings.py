@@ -64,11 +64,13 @@ def variable(field: str) -> str:
 
 
 def settings_class(service: Service) -> type[Any]:
-    return getattr(importlib.import_module(f"nightmesh_{service}.settings"), f"{service.title()}Settings")  # type: ignore[no-any-return]
+    module = importlib.import_module(f"nightmesh_{service}.settings")
+    kind: type[Any] = getattr(module, f"{service.title()}Settings")
+    return kind
 
 
 def known_variables() -> set[str]:
-    """The processes of a mesh may share one environment, so a name that any of them reads is no mistake."""
+    """Every variable that a client or any service reads. They may share one environment, so each accepts them all."""
     owners: list[type[BaseSettings]] = [ClientSettings, *map(settings_class, SERVICES)]
     return {variable(field) for owner in owners for field in owner.model_fields}
 
@@ -76,7 +78,8 @@ def known_variables() -> set[str]:
 def load_settings(kind: type[SettingsT]) -> SettingsT:
     given = {name for name in os.environ if name.startswith(PREFIX)}
     for name in sorted(given - set(map(variable, kind.model_fields))):
-        if name not in (known := known_variables()):
+        known = known_variables()  # it imports the other services' settings, so it is called only when needed
+        if name not in known:
             hint = did_you_mean(name, sorted(known), "Unset it.")
             raise MeshError(Reason.BAD_SETTING, f"{name} is not a setting.", hint)
     try:

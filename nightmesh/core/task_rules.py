@@ -18,6 +18,7 @@ from nightmesh.v1.harness_pb2 import Task
 SCHEMA: dict[str, Any] = json.loads(files(__package__).joinpath("task.schema.json").read_bytes())
 HOUR_SECONDS = 3600
 YEAR_SECONDS = 366 * 24 * HOUR_SECONDS
+NAMED_ITEMS = 30
 # In .gitignore's syntax these match nothing, and so would protect nothing.
 EMPTY_PATTERNS = {
     r"(^|/)\.\.?(/|$)|^~/|^[A-Za-z]:[/\\]|//": "Give the path from the repository's top folder, as in /tests/.",
@@ -43,8 +44,9 @@ class Problem:
 
 def check_task(task: Task) -> None:
     for section in ("items", "constraints"):  # before they are unpacked, which takes a hundred times their size
-        if len(getattr(task, section)) > (most := SCHEMA["properties"][section]["maxItems"]):
-            raise MeshError(Reason.BAD_TASK, f"{section} has more than {most} entries.", "Split the task.")
+        limit = SCHEMA["properties"][section]["maxItems"]
+        if len(getattr(task, section)) > limit:
+            raise MeshError(Reason.BAD_TASK, f"{section} has more than {limit} entries.", "Split the task.")
     try:
         document = MessageToDict(task, preserving_proto_field_name=True)
     except (SerializeToJsonError, ValueError) as error:
@@ -89,23 +91,33 @@ def _problems_beyond_schema(task: dict[str, Any]) -> Iterator[Problem]:
         yield Problem(("workspace",), "is neither an absolute path nor a git URL", "Give one of the two.")
     if task.get("webhook") and not _is_http_address(task["webhook"]):
         yield Problem(("webhook",), "is not an address", "Give a host, a port up to 65535 if any, and no spaces.")
-    for section, wording in (("constraints", "text"), ("items", "description")):
-        yield from _entry_problems(section, task.get(section, []), wording)
+    yield from _entry_problems("constraints", task.get("constraints", []), "text")
+    yield from _entry_problems("items", task.get("items", []), "description")
     yield from _pattern_problems(("protect",), task.get("protect", []))
     for index, constraint in enumerate(task.get("constraints", [])):
         yield from _pattern_problems(("constraints", index, "deny_write"), constraint.get("deny_write", []))
-    if not task.get("default_check", "").strip():
-        unchecked = {index: item["id"] for index, item in enumerate(task["items"]) if not item.get("check", "").strip()}
-        if unchecked:
-            names = ", ".join(list(unchecked.values())[:30]) + (" and more" if len(unchecked) > 30 else "")
-            hint = (
-                "Give each a `check`, a command that exits with 0 when it is done, or give the task a `default_check`."
-            )
-            yield Problem(("items", next(iter(unchecked))), f"has no check (items with none: {names})", hint)
-    durations = {("budget", "wall"): task.get("budget", {}).get("wall"), ("check_timeout",): task.get("check_timeout")}
-    for (location, duration), most in zip(durations.items(), (YEAR_SECONDS, HOUR_SECONDS), strict=True):
-        if duration is not None and not 0 < float(duration.removesuffix("s")) <= most:
-            yield Problem(location, "is out of range", f"Give more than 0 and at most {most // HOUR_SECONDS}h.")
+    yield from _missing_checks(task)
+    yield from _duration_problems(("budget", "wall"), task.get("budget", {}).get("wall"), YEAR_SECONDS)
+    yield from _duration_problems(("check_timeout",), task.get("check_timeout"), HOUR_SECONDS)
+
+
+def _missing_checks(task: dict[str, Any]) -> Iterator[Problem]:
+    if task.get("default_check", "").strip():
+        return
+    items = task["items"]
+    unchecked = [index for index, item in enumerate(items) if not item.get("check", "").strip()]
+    if not unchecked:
+        return
+    names = ", ".join(items[index]["id"] for index in unchecked[:NAMED_ITEMS])
+    if len(unchecked) > NAMED_ITEMS:
+        names += " and more"
+    hint = "Give each a `check`, a command that exits with 0 when it is done, or give the task a `default_check`."
+    yield Problem(("items", unchecked[0]), f"has no check (items with none: {names})", hint)
+
+
+def _duration_problems(location: Location, duration: str | None, max_seconds: int) -> Iterator[Problem]:
+    if duration is not None and not 0 < float(duration.removesuffix("s")) <= max_seconds:
+        yield Problem(location, "is out of range", f"Give more than 0 and at most {max_seconds // HOUR_SECONDS}h.")
 
 
 def _pattern_problems(location: Location, patterns: list[str]) -> Iterator[Problem]:
@@ -115,15 +127,15 @@ def _pattern_problems(location: Location, patterns: list[str]) -> Iterator[Probl
                 yield Problem((*location, index), f"can match no file: {pattern!r}", hint)
 
 
-def _entry_problems(section: str, entries: list[dict[str, Any]], wording: str) -> Iterator[Problem]:
+def _entry_problems(section: str, entries: list[dict[str, Any]], text_key: str) -> Iterator[Problem]:
     seen = set()
     for index, entry in enumerate(entries):
         if not re.fullmatch(r"\S+( \S+)*", entry["id"]) or not entry["id"].isprintable():
             yield Problem((section, index, "id"), "is not a short name on one line", "Use one such as F01.")
         if entry["id"] in seen:
             yield Problem((section, index, "id"), f"repeats {entry['id']}", "Give each its own id.")
-        if not entry[wording].strip():
-            yield Problem((section, index, wording), "is empty", "Say it in a sentence.")
+        if not entry[text_key].strip():
+            yield Problem((section, index, text_key), "is empty", "Say it in a sentence.")
         seen.add(entry["id"])
 
 

@@ -19,7 +19,7 @@ ENGLISH_FILLER = frozenset(
 
 
 def folded(text: str) -> str:
-    """The same for two spellings that differ in case, width, spacing or closing punctuation."""
+    """A normal form, in which case, character width, spacing and closing punctuation make no difference."""
     spaced = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".!。 ")
     return re.sub(rf" (?={HAN.pattern})|(?<=[\u3400-\u9fff]) ", "", spaced)
 
@@ -37,7 +37,7 @@ def terms_of(text: str) -> list[str]:
 
 
 def mentions(text: str, phrase: str) -> bool:
-    """As whole words: "Sam" is not in "same"."""
+    """Whether the text has the phrase as whole words: "Sam" is not in "same"."""
     wanted = re.escape(folded(phrase))
     return bool(wanted) and re.search(rf"(?<![a-z0-9]){wanted}(?![a-z0-9])", folded(text)) is not None
 

@@ -10,10 +10,12 @@ def timestamp(time: datetime | None) -> Timestamp | None:
     """A time with no zone is this machine's, where protobuf would take it for UTC."""
     if time is None:
         return None
-    (stamp := Timestamp()).FromDatetime(time.astimezone())
+    stamp = Timestamp()
+    stamp.FromDatetime(time.astimezone())
     return stamp
 
 
 def duration(span: timedelta) -> Duration:
-    (length := Duration()).FromTimedelta(span)
+    length = Duration()
+    length.FromTimedelta(span)
     return length

@@ -1,4 +1,4 @@
-"""Checks of a live mesh. They change nothing but their own throwaway users, and so run in the order written."""
+"""Checks of a live mesh. They change only their own throwaway users. Each builds on those written above it."""
 
 import uuid
 from collections.abc import Callable, Iterator
@@ -30,8 +30,9 @@ class CheckError(Exception):
 def run_checks(mesh: Mesh) -> Iterator[Outcome]:
     checks = Checks(mesh)
     try:
-        for name in (name for name in vars(Checks) if name.startswith("check_")):
-            yield _outcome(name.removeprefix("check_").replace("_", " "), getattr(checks, name))
+        for name in vars(Checks):
+            if name.startswith("check_"):
+                yield _outcome(name.removeprefix("check_").replace("_", " "), getattr(checks, name))
     finally:
         with suppress(MeshError):
             checks.clean_up()
@@ -65,7 +66,8 @@ class Checks:
         self._mesh = mesh
         self._memory = mesh.memory
         self._harness = mesh.harness
-        self._user, self._other = (f"selftest-{uuid.uuid4().hex}" for _ in range(2))
+        self._user = f"selftest-{uuid.uuid4().hex}"
+        self._other = f"selftest-{uuid.uuid4().hex}"
         self._uses_before: dict[str, int] = {}
 
     def clean_up(self) -> None:
@@ -109,7 +111,8 @@ class Checks:
 
     def check_a_correction_changes_the_evidence(self) -> None:
         self._memory.correct(self._user, "C3", attribute="desk")
-        expect("C3" in (shown := self._answer("Where is my desk?")) and "B2" not in shown, f"It shows {shown}.")
+        shown = self._answer("Where is my desk?")
+        expect("C3" in shown and "B2" not in shown, f"It shows {shown}.")
 
     def check_history_keeps_every_version(self) -> None:
         values = [record.fact.value for record in self._memory.history(self._user, attribute="desk")]
@@ -141,7 +144,8 @@ class Checks:
         expect(not self._memory.search(self._other, "desk").evidence, "Another user sees the records.")
 
     def check_export_and_import(self) -> None:
-        self._memory.import_(self._other, exported := self._memory.export(self._user))
+        exported = self._memory.export(self._user)
+        self._memory.import_(self._other, exported)
         expect(self._memory.export(self._other) == exported, "The copy differs.")
 
     def check_the_audit_is_clean(self) -> None:

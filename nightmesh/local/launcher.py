@@ -69,10 +69,10 @@ class Launcher:
     def down(self) -> None:
         with self._lock:
             processes = self._home.read_processes()
-            patience = self._settings.drain_seconds + EXIT_SECONDS
+            grace_seconds = self._settings.drain_seconds + EXIT_SECONDS
             # The harness goes first, so that its runs do not take the rest for an outage.
-            process.end([record for service, record in processes.items() if service == "harness"], patience)
-            process.end([record for service, record in processes.items() if service != "harness"], patience)
+            process.end([record for service, record in processes.items() if service == "harness"], grace_seconds)
+            process.end([record for service, record in processes.items() if service != "harness"], grace_seconds)
 
     def _fetch_models(self) -> None:
         for name in models_of(self._settings):
@@ -85,46 +85,56 @@ class Launcher:
             self._progress(f"{self._settings.engine} cannot load {self._settings.model}, so {engine} will serve it.")
 
     def _start(self, processes: dict[Service, ServiceProcess], stopped: list[Service]) -> dict[Service, int]:
-        """Returns where each started service's log begins."""
+        """Starts the stopped services, and returns where the new lines of each one's log begin."""
         process.end([processes[service] for service in stopped if service in processes], 0)
+        taken: list[str] = []
         addresses = {service: record.address for service, record in processes.items()}
-        chosen: list[str] = []
         for service in stopped:
-            addresses[service] = process.free_address(addresses.get(service), chosen)
-            chosen.append(addresses[service])
+            addresses[service] = _take_address(addresses.get(service), taken)
+
+        # The harness reads the others' addresses when it starts, so it must start again if one has changed.
         if "harness" not in stopped and any(addresses[name] != processes[name].address for name in stopped):
             process.end([processes["harness"]], self._settings.drain_seconds + EXIT_SECONDS)
             stopped = [*stopped, "harness"]
-        shared = {"home": str(self._home.folder), "token": self._home.keep_token(self._settings.plain_token)}
-        shared |= {f"{service}_address": addresses[service] for service in SERVICES if service != "harness"}
-        shared |= dict.fromkeys([*Tls.model_fields, "health_listen"], "")  # these are for remote meshes
+
+        shared = self._shared_settings(addresses)
         log_sizes = {}
         for service in stopped:
-            chosen.append(
-                process.free_address(processes[service].metrics_address if service in processes else None, chosen)
-            )
-            own = shared | {"listen": addresses[service], "metrics_listen": chosen[-1]}
+            last = processes.get(service)
+            settings = shared | {
+                "listen": addresses[service],
+                "metrics_listen": _take_address(last.metrics_address if last else None, taken),
+            }
             if service == "harness":
-                own |= self._http_settings(processes.get(service), chosen)
-            log = self._home.log(service)
-            log_sizes[service] = process.rotate(log)
-            child = process.spawn(service, os.environ | {variable(name): value for name, value in own.items()}, log)
-            processes[service] = ServiceProcess(
-                pid=child.pid,
-                started=process.start_time(child),
-                address=addresses[service],
-                metrics_address=own["metrics_listen"],
-                http_address=own.get("http_listen", ""),
-                settings_digest=_settings_digest(),
-            )
+                settings |= self._http_settings(_take_address(last.http_address if last else None, taken))
+            log_sizes[service] = process.rotate(self._home.log(service))
+            processes[service] = self._spawn(service, settings)
             self._home.write_processes(processes)
         return log_sizes
 
-    def _http_settings(self, last: ServiceProcess | None, chosen: list[str]) -> dict[str, str]:
-        """Unless the user has set them. An OpenAI client then shares the terminal's memory."""
-        chosen.append(process.free_address(last.http_address if last else None, chosen))
-        usual = {"http_listen": chosen[-1], "default_user": getpass.getuser()}
-        return usual | self._settings.model_dump(include=self._settings.model_fields_set & set(usual))
+    def _shared_settings(self, addresses: dict[Service, str]) -> dict[str, str]:
+        settings = {"home": str(self._home.folder), "token": self._home.keep_token(self._settings.plain_token)}
+        settings |= {f"{service}_address": addresses[service] for service in SERVICES if service != "harness"}
+        # These are for remote meshes. An empty value unsets one.
+        return settings | dict.fromkeys([*Tls.model_fields, "health_listen"], "")
+
+    def _http_settings(self, free_address: str) -> dict[str, str]:
+        """By default an OpenAI client gets the same memory as the terminal: that of the user's login."""
+        defaults = {"http_listen": free_address, "default_user": getpass.getuser()}
+        set_by_user = self._settings.model_dump(include=self._settings.model_fields_set & set(defaults))
+        return defaults | set_by_user
+
+    def _spawn(self, service: Service, settings: dict[str, str]) -> ServiceProcess:
+        environment = os.environ | {variable(name): value for name, value in settings.items()}
+        child = process.spawn(service, environment, self._home.log(service))
+        return ServiceProcess(
+            pid=child.pid,
+            started=process.start_time(child),
+            address=settings["listen"],
+            metrics_address=settings["metrics_listen"],
+            http_address=settings.get("http_listen", ""),
+            settings_digest=_settings_digest(),
+        )
 
     def _wait_until_serving(self, processes: dict[Service, ServiceProcess], log_sizes: dict[Service, int]) -> None:
         waiting = list(SERVICES)
@@ -140,7 +150,8 @@ class Launcher:
                 if process.is_serving(processes[service].address):
                     waiting.remove(service)
                     self._progress(f"{service} is serving on {processes[service].address}")
-            if (now := time.monotonic()) - started > START_SECONDS:
+            now = time.monotonic()
+            if now - started > START_SECONDS:
                 raise MeshError(
                     Reason.START_FAILED, f"{waiting[0]} is not serving.", f"See `nightmesh logs {waiting[0]}`."
                 )
@@ -155,6 +166,13 @@ class Launcher:
             with suppress(ValueError, KeyError, TypeError):
                 return str(json.loads(line)["cause"])
         return "\n".join(lines[-5:]) or "it was killed, perhaps for lack of memory."
+
+
+def _take_address(preferred: str | None, taken: list[str]) -> str:
+    """Finds a free address, and adds it to `taken`."""
+    address = process.free_address(preferred, taken)
+    taken.append(address)
+    return address
 
 
 def _settings_digest() -> str:

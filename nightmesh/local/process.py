@@ -52,7 +52,7 @@ def spawn(service: Service, environment: Mapping[str, str], log: Path) -> psutil
 
 
 def start_time(process: psutil.Process) -> float:
-    """Since boot, because setting the clock moves the time of day that psutil reports."""
+    """On Linux, in seconds since boot: the time of day that psutil reports moves when the clock is set."""
     return round(process.create_time() - psutil.boot_time(), 1) if sys.platform == "linux" else process.create_time()
 
 
@@ -73,14 +73,15 @@ def is_serving(address: str) -> bool:
     return False
 
 
-def end(records: Collection[ServiceProcess], patience_seconds: float) -> None:
+def end(records: Collection[ServiceProcess], grace_seconds: float) -> None:
+    """Sends SIGTERM, and after the grace period kills whatever is left of the services and their children."""
     living = [record for record in records if is_alive(record)]
     children = []
     for record in living:
         with suppress(psutil.Error, ProcessLookupError):
             children += psutil.Process(record.pid).children(recursive=True)
             os.kill(record.pid, signal.SIGTERM)
-    deadline = time.monotonic() + patience_seconds
+    deadline = time.monotonic() + grace_seconds
     while any(map(is_alive, living)) and time.monotonic() < deadline:
         time.sleep(0.05)
     for process in [*children, *(member for record in records for member in _group_of(record))]:

@@ -16,7 +16,7 @@ class Span:
 
 
 def describe(event: RunEvent) -> str:
-    """Empty for an event that only keeps the books."""
+    """The line to print for an event. It is empty for one that is of no interest to a person."""
     match event.WhichOneof("kind"):
         case "started" if event.started.HasField("downtime"):
             cause = "a crash" if event.started.after_crash else "a restart"

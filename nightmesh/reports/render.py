@@ -27,7 +27,8 @@ def markdown(report: Report) -> str:
 
 def html(report: Report, events: Iterable[RunEvent]) -> str:
     spans = timeline(islice(events, report.sequence))
-    start, end = (min(span.start for span in spans), max(span.end for span in spans)) if spans else (None, None)
+    start = min((span.start for span in spans), default=None)
+    end = max((span.end for span in spans), default=None)
     return _render("report.html", report, spans=spans, start=start, end=end)
 
 
@@ -74,14 +75,15 @@ def _figures(run: dict[str, Any]) -> dict[str, str]:
 
 def _warnings(run: dict[str, Any]) -> list[str]:
     preflight = run.get("preflight", {})
-    found = {
-        "Commands ran with no sandbox.": run["sandbox"] == "none",
-        f"The branch is behind the last green point: {run['publish_error']}": run["publish_error"],
-    }
-    warnings = [warning for warning, applies in found.items() if applies]
-    # They are a likely cause only where something has failed.
-    has_failed = run["outcome"] == "failed" or any("last_failure" in item for item in run["items"])
-    return warnings + (preflight.get("sandbox_limits", []) if has_failed else [])
+    warnings = []
+    if run["sandbox"] == "none":
+        warnings.append("Commands ran with no sandbox.")
+    if run["publish_error"]:
+        warnings.append(f"The branch is behind the last green point: {run['publish_error']}")
+    # The sandbox's limits are worth reading only as a likely cause of a failure.
+    if run["outcome"] == "failed" or any("last_failure" in item for item in run["items"]):
+        warnings += preflight.get("sandbox_limits", [])
+    return warnings
 
 
 def _proof_in_words(item: dict[str, Any]) -> str:
@@ -99,7 +101,10 @@ def _proof_in_words(item: dict[str, Any]) -> str:
 def _head(value: str, lines: int) -> str:
     """A diff's first lines, without git's own headers."""
     kept = [line for line in value.splitlines() if not line.startswith(("diff --git ", "index ", "--- ", "new file "))]
-    return "\n".join(kept[:lines] + ([f"[{len(kept) - lines} more lines]"] if len(kept) > lines else []))
+    shown = kept[:lines]
+    if len(kept) > lines:
+        shown.append(f"[{len(kept) - lines} more lines]")
+    return "\n".join(shown)
 
 
 def _commands(run: dict[str, Any]) -> list[str]:

@@ -32,11 +32,11 @@ class Transport:
 
     def call(self, method: Callable[..., Response], request: Any) -> Response:
         with _translated_errors():
-            return method(_identified(request), **self._options)
+            return method(_with_request_id(request), **self._options)
 
     def stream(self, method: "grpc.UnaryStreamMultiCallable[Any, Response]", request: Any) -> Iterator[Response]:
         """Closing the iterator cancels the call."""
-        call = method(_identified(request), **self._options)
+        call = method(_with_request_id(request), **self._options)
         try:
             with _translated_errors():
                 yield from call
@@ -52,7 +52,7 @@ class Transport:
             request.page_token = page.next_page_token
 
 
-def _identified(request: Any) -> Any:
+def _with_request_id(request: Any) -> Any:
     if getattr(request, "request_id", None) == "":
         request.request_id = uuid.uuid4().hex
     return request

@@ -23,13 +23,23 @@ def new_key() -> str:
 
 
 def of_authority(key: str) -> str:
-    signs_certificates = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
+    signs_certificates = x509.KeyUsage(
+        key_cert_sign=True,
+        crl_sign=True,
+        digital_signature=False,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
     draft = _draft(AUTHORITY, key, AUTHORITY_DAYS).add_extension(x509.BasicConstraints(True, 0), critical=True)
     return _signed(draft.add_extension(signs_certificates, critical=True), key)
 
 
 def issue(key: str, hosts: Sequence[str], authority_key: str) -> str:
-    """Services call each other, so a server's certificate is a client's too. With no hosts it is only that."""
+    """A client certificate. With `hosts` it is a server certificate as well, since services call each other."""
     draft = _draft(x509.Name.from_rfc4514_string("CN=Nightmesh"), key, DAYS)
     uses = [ExtendedKeyUsageOID.CLIENT_AUTH]
     if hosts:

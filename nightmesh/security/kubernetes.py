@@ -15,7 +15,7 @@ import httpx
 import yaml
 
 from nightmesh.core.settings import SERVICES
-from nightmesh.security.vault import Vault
+from nightmesh.security.secrets_folder import SecretsFolder
 
 OPERATOR_SECRET = "nightmesh-operator"
 SERVICES_SECRET = "nightmesh"
@@ -73,7 +73,7 @@ def make_secrets(secrets: Secrets, rotation: str, hosts: list[str]) -> str:
         folder = Path(temporary)
         for name, text in kept.items():
             (folder / name).write_text(text)
-        Vault(folder).fill(rotate=rotate, hosts=[*service_hosts, *hosts])
+        SecretsFolder(folder).fill(rotate=rotate, hosts=[*service_hosts, *hosts])
         files = {path.name: path.read_text() for path in folder.iterdir() if path.is_file()}
 
     if rotate:

@@ -14,13 +14,13 @@ from nightmesh.server.settings import ServerSettings
 
 OPERATOR = Caller(role="operator")
 INFERENCE, MEMORY, TOOLS, HARNESS = map(grpc_name, ("inference", "memory", "tools", "harness"))
-# The harness keeps these to the caller's own runs.
+# A user may call these, since the harness shows them only their own runs.
 RUN_METHODS = ("StartRun", "StopRun", "GetRun", "ListRuns", "WatchRun")
 
 caller: ContextVar[Caller] = ContextVar("caller", default=OPERATOR)
 
 
-class Gate:
+class Authenticator:
     def __init__(self, settings: ServerSettings) -> None:
         if not settings.plain_token and not settings.token_keys:
             hint = "Set NIGHTMESH_TOKEN or NIGHTMESH_TOKEN_KEYS, or start with `nightmesh up`."
@@ -30,9 +30,14 @@ class Gate:
         self._verified = lru_cache(4096)(partial(verified, public_keys=settings.token_keys))
 
     def authenticate(self, headers: Mapping[str, str]) -> None:
+        """Checks the bearer token, and sets `caller` for the rest of this call."""
         scheme, _, token = headers.get("authorization", "").partition(" ")
         is_shared = self._shared and hmac.compare_digest(token.encode(errors="replace"), self._shared)
-        found = OPERATOR if is_shared else token.isascii() and self._verified(token)
+        found = None
+        if is_shared:
+            found = OPERATOR
+        elif token.isascii():
+            found = self._verified(token)
         if not found or scheme.lower() != "bearer":
             hint = "Send `authorization: Bearer TOKEN`; a local mesh keeps its token in $NIGHTMESH_HOME/token."
             raise MeshError(Reason.BAD_TOKEN, "The token is missing or wrong.", hint)
@@ -60,14 +65,14 @@ def authorize(name: str, request: Any) -> None:
     if not is_allowed:
         raise MeshError(Reason.NOT_ALLOWED, f"A {who.role}'s token cannot call {method}.", "Use the operator's.")
     if who.role == "user":
-        _confine(who, method, request)
+        _authorize_user(who, method, request)
 
 
 def may_see(owner: str) -> bool:
     return caller.get().role != "user" or caller.get().user == owner
 
 
-def _confine(who: Caller, method: str, request: Any) -> None:
+def _authorize_user(who: Caller, method: str, request: Any) -> None:
     if hasattr(request, "user"):
         request.user = request.user or who.user
         if request.user != who.user:
@@ -76,7 +81,7 @@ def _confine(who: Caller, method: str, request: Any) -> None:
         _require_workspace(who, request.workspace.path)
     if method == "StartRun":
         _require_workspace(who, request.task.workspace)
-        # Each reaches whatever address the services can.
+        # Each of these fields lets a task reach any address that the services can.
         if missing := [grant for grant in GRANTS if getattr(request.task, grant) and grant not in who.grants]:
             options = " ".join(f"--grant {grant}" for grant in missing)
             hint = f"Take that out of the task, or ask the operator for a token made with `nightmesh token {options}`."

@@ -47,7 +47,8 @@ class BackupServicer(BackupServiceServicer):
             part = request.part
             check_format(part.format_version, "The backup")
             require(part.space and part.format_version, "A part is empty.", "Send the parts that BackUp gave.")
-            entries += [Entry(e.key, e.value if e.HasField("value") else None, e.revision) for e in part.entries]
+            for entry in part.entries:
+                entries.append(Entry(entry.key, entry.value if entry.HasField("value") else None, entry.revision))
             if part.is_last:
                 await self._restore(part, Changes(part.revision, entries), write=not request.validate_only)
                 entries = []
@@ -59,7 +60,8 @@ class BackupServicer(BackupServiceServicer):
         present = await self._store.changes(last.space)
         if _is_shared(last.space):
             taken = {entry.key for entry in present.entries}
-            if write and (missing := {entry.key: entry.value for entry in saved.entries if entry.key not in taken}):
+            missing = {entry.key: entry.value for entry in saved.entries if entry.key not in taken}
+            if write and missing:
                 await put(self._store, last.space, missing)
         elif not present.revision:
             if write:
@@ -74,13 +76,15 @@ def _part_of(space: str) -> pb.SpacePart:
 
 
 def _is_shared(space: str) -> bool:
+    """Whether it belongs to the whole mesh, as the live settings do, and not to one user, session or run."""
     return "/" not in space
 
 
 def _has_grown_from(present: Changes, saved: Changes) -> bool:
-    """Every saved entry is there, or has changed since, and there is no other as old."""
-    known = set(saved.entries)
-    keys = {entry.key for entry in present.entries}
-    as_old = [entry for entry in present.entries if entry.revision <= saved.revision]
-    is_related = bool(as_old) == bool(known) and known.issuperset(as_old)
-    return is_related and present.revision >= saved.revision and all(entry.key in keys for entry in known)
+    """Whether the space is the saved one, perhaps with later changes. Restoring it again then has nothing to do."""
+    saved_entries = set(saved.entries)
+    present_keys = {entry.key for entry in present.entries}
+    unchanged = [entry for entry in present.entries if entry.revision <= saved.revision]
+    shares_history = bool(unchanged) == bool(saved_entries) and saved_entries.issuperset(unchanged)
+    has_every_key = all(entry.key in present_keys for entry in saved_entries)
+    return shares_history and has_every_key and present.revision >= saved.revision

@@ -25,10 +25,10 @@ def open_channel(address: str, settings: ServerSettings) -> grpc.aio.Channel:
         ("grpc.dns_min_time_between_resolutions_ms", 1000),
     ]
     token = secret.get_secret_value()
-    carriers: list[Any] = [_Unary(token), _Streaming(token)]
+    interceptors: list[Any] = [_Unary(token), _Streaming(token)]
     if credentials := settings.channel_credentials():
-        return grpc.aio.secure_channel(address, credentials, options, interceptors=carriers)
-    return grpc.aio.insecure_channel(address, options, interceptors=carriers)
+        return grpc.aio.secure_channel(address, credentials, options, interceptors=interceptors)
+    return grpc.aio.insecure_channel(address, options, interceptors=interceptors)
 
 
 async def responses_of(call: "grpc.aio.UnaryStreamCall[Any, Response]") -> AsyncGenerator[Response]:
@@ -42,11 +42,11 @@ async def responses_of(call: "grpc.aio.UnaryStreamCall[Any, Response]") -> Async
         call.cancel()
 
 
-class _Carrier:
+class _HeaderInjector:
     def __init__(self, token: str) -> None:
         self._token = token
 
-    def _carry(self, details: Any) -> Any:
+    def _with_headers(self, details: Any) -> Any:
         headers = {"authorization": f"Bearer {self._token}"}
         propagate.inject(headers)
         timeouts = [] if details.timeout is None else [details.timeout]
@@ -55,14 +55,14 @@ class _Carrier:
         return details._replace(metadata=grpc.aio.Metadata(*headers.items()), timeout=min(timeouts, default=None))
 
 
-class _Unary(_Carrier, grpc.aio.UnaryUnaryClientInterceptor):
+class _Unary(_HeaderInjector, grpc.aio.UnaryUnaryClientInterceptor):
     async def intercept_unary_unary(self, continuation: Any, client_call_details: Any, request: Any) -> Any:
         try:
-            return await (await continuation(self._carry(client_call_details), request))
+            return await (await continuation(self._with_headers(client_call_details), request))
         except grpc.aio.AioRpcError as error:
             raise MeshError.from_rpc(error) from None
 
 
-class _Streaming(_Carrier, grpc.aio.UnaryStreamClientInterceptor):
+class _Streaming(_HeaderInjector, grpc.aio.UnaryStreamClientInterceptor):
     async def intercept_unary_stream(self, continuation: Any, client_call_details: Any, request: Any) -> Any:
-        return await continuation(self._carry(client_call_details), request)
+        return await continuation(self._with_headers(client_call_details), request)

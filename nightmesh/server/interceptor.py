@@ -11,19 +11,19 @@ from google.protobuf.message import DecodeError
 
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.server import Context
-from nightmesh.server.access import Gate, authorize, caller
+from nightmesh.server.access import Authenticator, authorize, caller
 from nightmesh.server.calls import observed_call
 from nightmesh.server.limiter import PerUserLimiter
 
 # Kubernetes probes cannot send a token.
 OPEN_PREFIX = "/grpc.health.v1.Health/"
-CALLS_AT_ONCE_FOR_A_USER = 4
+CONCURRENT_CALLS_PER_USER = 4
 
 
 class MeshInterceptor(grpc.aio.ServerInterceptor):
-    def __init__(self, gate: Gate) -> None:
-        self._gate = gate
-        self._limiter = PerUserLimiter(CALLS_AT_ONCE_FOR_A_USER)
+    def __init__(self, authenticator: Authenticator) -> None:
+        self._authenticator = authenticator
+        self._limiter = PerUserLimiter(CONCURRENT_CALLS_PER_USER)
 
     async def intercept_service(
         self, continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]], handler_call_details: Any
@@ -53,7 +53,7 @@ class MeshInterceptor(grpc.aio.ServerInterceptor):
             # Written, not yielded, so that a cancellation unwinds through here at once.
             async with self._serving(path, context), aclosing(behaviour(parse(request), context)) as responses:
                 async for response in responses:
-                    self._gate.refuse_revoked(caller.get())
+                    self._authenticator.refuse_revoked(caller.get())
                     await _write(context, response)
 
         if handler.request_streaming:
@@ -67,7 +67,7 @@ class MeshInterceptor(grpc.aio.ServerInterceptor):
         metadata = {key: value for key, value in context.invocation_metadata() or () if isinstance(value, str)}
         try:
             with observed_call(path[1:], metadata, context.time_remaining()):
-                self._gate.authenticate(metadata)
+                self._authenticator.authenticate(metadata)
                 yield
         except MeshError as error:
             status = error.to_status()

@@ -1,4 +1,4 @@
-"""Pages that name the last key they hold, so that a change between two pages skips and repeats nothing."""
+"""Paging. A page token is the last key of its page, so a change between two pages skips and repeats nothing."""
 
 import base64
 import bisect

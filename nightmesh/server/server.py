@@ -17,7 +17,7 @@ from nightmesh.core.errors import MeshError, Reason
 from nightmesh.core.settings import Service, StoreSettings, load_settings
 from nightmesh.core.wire import SERVER_OPTIONS, grpc_name
 from nightmesh.server import revoking, telemetry
-from nightmesh.server.access import Gate
+from nightmesh.server.access import Authenticator
 from nightmesh.server.background import supervising
 from nightmesh.server.interceptor import MeshInterceptor
 from nightmesh.server.settings import ServerSettings
@@ -34,7 +34,7 @@ class Host(Generic[SettingsT]):
 
     settings: SettingsT
     server: grpc.aio.Server
-    gate: Gate
+    authenticator: Authenticator
     reflected: list[str]
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     failure: MeshError | None = None
@@ -68,17 +68,19 @@ async def serving(
     service: Service, settings: ServerSettings, lifespan: Lifespan
 ) -> AsyncIterator[tuple[Host[Any], int]]:
     """Serve on the port that is yielded. Health is SERVING only once the lifespan has been entered."""
-    gate = Gate(settings)
+    authenticator = Authenticator(settings)
     checker = health.aio.HealthServicer()
-    server = grpc.aio.server(interceptors=[MeshInterceptor(gate)], options=SERVER_OPTIONS)
+    server = grpc.aio.server(interceptors=[MeshInterceptor(authenticator)], options=SERVER_OPTIONS)
     port = _bind(server, settings.listen, "NIGHTMESH_LISTEN", settings.server_credentials())
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
-    host = Host(settings, server, gate, [grpc_name(service), health.SERVICE_NAME, reflection.SERVICE_NAME])
+    host = Host(settings, server, authenticator, [grpc_name(service), health.SERVICE_NAME, reflection.SERVICE_NAME])
     async with AsyncExitStack() as stack:
         stack.enter_context(supervising(host.fail))
         # The services with a store hold users' data. This comes first, since a lifespan may open ports of its own.
         if isinstance(settings, StoreSettings):
-            await stack.enter_async_context(revoking.serving_revocations(server, service, settings, gate.revocations))
+            await stack.enter_async_context(
+                revoking.serving_revocations(server, service, settings, authenticator.revocations)
+            )
             host.reflected.append(revoking.SERVICE_NAME)
         await stack.enter_async_context(lifespan(host))
         reflection.enable_server_reflection(host.reflected, server)

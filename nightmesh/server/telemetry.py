@@ -21,7 +21,7 @@ tracer = trace.get_tracer("nightmesh")
 
 
 def from_zero(metric: Labelled, labels: Iterable[str]) -> Labelled:
-    """A series that is born with its first count hides that count from Prometheus's `rate`."""
+    """Creates each label's series at zero. Prometheus's `rate` would miss the first count of a new series."""
     for label in labels:
         metric.labels(label)
     return metric
@@ -33,16 +33,20 @@ def current_trace_id() -> str:
 
 
 def exemplar() -> dict[str, str] | None:
-    return {"trace_id": trace_id} if (trace_id := current_trace_id()) else None
+    trace_id = current_trace_id()
+    return {"trace_id": trace_id} if trace_id else None
 
 
 def configure_logs(service: str, level: str) -> None:
     def add_origin(_logger: WrappedLogger, _method: str, event: EventDict) -> EventDict:
-        trace_id = current_trace_id()
-        return {"service": service, **event, **({"trace_id": trace_id} if trace_id else {})}
+        event = {"service": service, **event}
+        if trace_id := current_trace_id():
+            event["trace_id"] = trace_id
+        return event
 
     # A handler drops a line that it cannot write, so a full disk does not fail the work that logs it.
-    (logger := logging.Logger(service)).addHandler(logging.StreamHandler(sys.stderr))
+    logger = logging.Logger(service)
+    logger.addHandler(logging.StreamHandler(sys.stderr))
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,

@@ -98,7 +98,7 @@ class RedisStore:
             client: Any = Redis.from_url(url, **options)
         except ValueError as error:
             raise MeshError(Reason.BAD_SETTING, f"NIGHTMESH_REDIS_URL: {error}.", "Use redis://host:port.") from None
-        with _reachable():
+        with _translated_errors():
             if (await client.info("cluster")).get("cluster_enabled"):
                 await client.aclose()
                 client = RedisCluster.from_url(url, **options)
@@ -118,14 +118,16 @@ class RedisStore:
         fencing_token: int | None = None,
     ) -> int:
         if expected_revision == 0:
-            await self._list(space)
+            await self._register(space)
         arguments: list[Any] = [expected_revision, "" if fencing_token is None else fencing_token]
         arguments += [1, receipt.result] if receipt else [0, b""]
         for key, value in values.items():
             arguments += [key, int(value is not None), value or b""]
         revision = await self._run(_COMMIT, space, *arguments, request_id=receipt.request_id if receipt else "")
-        if revision in (FENCED, CONFLICT):
-            raise fenced() if revision == FENCED else conflict()
+        if revision == FENCED:
+            raise fenced()
+        if revision == CONFLICT:
+            raise conflict()
         return int(revision)
 
     async def changes(self, space: str, after_revision: int = 0) -> Changes:
@@ -133,13 +135,13 @@ class RedisStore:
         return Changes(int(revision), [Entry(key.decode(), value, int(score)) for key, value, score in entries])
 
     async def receipt(self, space: str, request_id: str) -> bytes | None:
-        with _reachable():
+        with _translated_errors():
             result: bytes | None = await self._redis.get(self._key(space, f"receipt:{request_id}"))
         return result
 
     async def spaces(self, prefix: str) -> list[str]:
         pattern = _starting_with(prefix)
-        with _reachable():
+        with _translated_errors():
             found = self._redis.sscan_iter(f"{self._prefix}:spaces", pattern, count=1000)
             return sorted({space.decode() async for space in found})
 
@@ -150,11 +152,11 @@ class RedisStore:
         return bool(await self._run(_RENEW, space, fencing_token, round(seconds * 1000)))
 
     async def fencing_token(self, space: str) -> int:
-        with _reachable():
+        with _translated_errors():
             return int(await self._redis.hget(self._key(space, "head"), "token") or 0)
 
     async def restore(self, space: str, saved: Changes, fencing_token: int) -> None:
-        await self._list(space)
+        await self._register(space)
         arguments: list[Any] = [saved.revision, fencing_token]
         for entry in saved.entries:
             arguments += [entry.key, int(entry.value is not None), entry.value or b"", entry.revision]
@@ -163,22 +165,22 @@ class RedisStore:
 
     async def drop(self, space: str) -> None:
         keys = [self._key(space, part) for part in ("head", "values", "log")]
-        with _reachable():
+        with _translated_errors():
             receipts = self._redis.scan_iter(_starting_with(self._key(space, "receipt:")), count=10_000)
             await self._redis.delete(*keys, *[key async for key in receipts])
             await self._redis.srem(f"{self._prefix}:spaces", space)
 
     async def scrub(self) -> None:
-        with _reachable():
+        with _translated_errors():
             await self._rewriter.request()
 
     async def aclose(self) -> None:
         await self._rewriter.aclose()
         await self._redis.aclose()
 
-    async def _list(self, space: str) -> None:
-        """Before its first write, so that a crash in between cannot hide a space."""
-        with _reachable():
+    async def _register(self, space: str) -> None:
+        """Adds it to the list of spaces. This comes before its first write, so that a crash cannot hide a space."""
+        with _translated_errors():
             await self._redis.sadd(f"{self._prefix}:spaces", space)
 
     def _key(self, space: str, part: str) -> str:
@@ -186,7 +188,7 @@ class RedisStore:
 
     async def _run(self, script: str, space: str, *arguments: Any, request_id: str = "") -> Any:
         keys = [self._key(space, part) for part in ("head", "values", "log", f"receipt:{request_id}")]
-        with _reachable():
+        with _translated_errors():
             return await self._redis.eval(script, len(keys), *keys, *arguments)
 
 
@@ -196,7 +198,7 @@ def _starting_with(prefix: str) -> str:
 
 
 @contextmanager
-def _reachable() -> Iterator[None]:
+def _translated_errors() -> Iterator[None]:
     try:
         yield
     except (RedisError, RedisClusterException) as error:

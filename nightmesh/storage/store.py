@@ -13,7 +13,7 @@ from nightmesh.core.errors import MeshError, Reason
 
 FORMAT_VERSION = 2
 RECEIPT_SECONDS = 24 * 3600
-# Later than any revision.
+# Later than any revision: asking for the changes after it gives a space's revision and no entries.
 NO_ENTRIES = 2**53
 
 
@@ -60,7 +60,8 @@ class Store(Protocol):
     async def receipt(self, space: str, request_id: str) -> bytes | None:
         """The result saved for a request in the last 24 hours."""
 
-    async def spaces(self, prefix: str) -> list[str]: ...
+    async def spaces(self, prefix: str) -> list[str]:
+        """The names that start with `prefix`, in order."""
 
     async def acquire(self, space: str, seconds: float) -> int | None:
         """Lease a space, unless it is leased. Returns a fencing token higher than every earlier one."""
@@ -69,7 +70,7 @@ class Store(Protocol):
         """Make the lease end `seconds` from now; 0 releases it. False once a later lease has been given."""
 
     async def fencing_token(self, space: str) -> int:
-        """Of the latest lease, or 0."""
+        """The token of the latest lease, or 0 if there has been none."""
 
     async def restore(self, space: str, saved: Changes, fencing_token: int) -> None:
         """Give a space another store's state, revisions and all. Fails with CONFLICT unless it is empty."""
@@ -96,7 +97,7 @@ async def put(store: Store, space: str, values: Mapping[str, bytes | None], rece
 
 
 def opaque(*names: str) -> str:
-    """A key for text that comes from a user: safe in any back end, and telling nothing."""
+    """A hash of text that comes from a user, for use as a key. It is valid in any back end, and hides the text."""
     return hashlib.sha256(b"\xff".join(name.encode() for name in names)).hexdigest()[:32]
 
 

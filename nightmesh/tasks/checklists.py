@@ -6,8 +6,8 @@ from typing import Any
 
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.tasks.entries import Checklist, Entry, without_escape_codes
-from nightmesh.tasks.file import read_limited
 from nightmesh.tasks.markdown import read_markdown
+from nightmesh.tasks.yaml_reader import read_limited
 
 SHAPES = "Give a Markdown list of `- [ ] item` lines, a feature_list.json or a prd.json."
 USUAL_NAMES = ("feature_list.json", "prd.json", "todo.md", "tasks.md", "todo.txt", "todo")

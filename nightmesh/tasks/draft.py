@@ -11,8 +11,9 @@ import yaml
 
 from nightmesh.core.errors import require
 from nightmesh.tasks.entries import Checklist
-from nightmesh.tasks.file import local_repository, read_limited, read_unchecked
+from nightmesh.tasks.file import local_repository
 from nightmesh.tasks.projects.project import Recipe
+from nightmesh.tasks.yaml_reader import TaskReader, read_limited
 
 # Tests, and the files through which a test can be skipped without touching it.
 PROTECTED = """tests/ test/ spec/ __tests__/ testdata/ test_*.py tests.py test.py test.js *_test.* *.test.* *.spec.*
@@ -75,12 +76,12 @@ class EarlierTask:
     def __init__(self, path: Path, repository: Path) -> None:
         self._text = read_limited(path).decode(errors="replace")
         signature = re.search(rf"^{SIGNATURE}(.*)", self._text, re.MULTILINE)
-        is_ours = signature and local_repository(path, read_unchecked(path)) == repository.resolve()
+        is_ours = signature and local_repository(path, TaskReader(path).read()) == repository.resolve()
         require(is_ours, f"{path} exists already.", "Choose another file with --output.")
         self._digests = dict(re.findall(r"(\w+)=(\w+)", signature[1] if signature else ""))
         # As text, so that a value is written back as the user typed it.
         self._task: dict[str, Any] = yaml.load(self._text, yaml.BaseLoader)
-        self._values = read_unchecked(path)
+        self._values = TaskReader(path).read()
 
     @property
     def is_edited(self) -> bool:

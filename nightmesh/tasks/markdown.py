@@ -55,7 +55,7 @@ MAX_GOAL_CHARACTERS = 2000
 
 
 @dataclass
-class _Point:
+class _Bullet:
     """A bullet, with or without a box."""
 
     number: int
@@ -63,22 +63,22 @@ class _Point:
     mark: str | None  # what is in its box; None if it has none
     lines: list[str]
     context: list[str]
-    parents: list["_Point"]
+    parents: list["_Bullet"]
     has_boxes: bool = False
 
 
 @dataclass
 class _Reader:
-    points: list[_Point] = field(default_factory=list)
+    bullets: list[_Bullet] = field(default_factory=list)
     notes: list[tuple[int, str]] = field(default_factory=list)
     goal: list[str] = field(default_factory=list)
     headings: dict[int, str] = field(default_factory=dict)  # by level
     lead_in: str = ""  # the paragraph or label above the current list
-    open_points: list[_Point] = field(default_factory=list)  # outermost first
+    open_bullets: list[_Bullet] = field(default_factory=list)  # outermost first
     after_blank: bool = True
 
     def read_heading(self, level: int, text: str, *, is_title: bool) -> None:
-        self.open_points.clear()
+        self.open_bullets.clear()
         self.lead_in = ""
         self.headings = {outer: title for outer, title in self.headings.items() if outer < level}
         if STATUS.fullmatch(text.strip("*_:： ")):
@@ -89,26 +89,26 @@ class _Reader:
         if not is_title or re.search(r"\w[./]\w", text):
             self.headings[level] = text
 
-    def read_point(self, number: int, indent: int, mark: str | None, text: str) -> None:
-        self._close_points(indent)
+    def read_bullet(self, number: int, indent: int, mark: str | None, text: str) -> None:
+        self._close_bullets(indent)
         owner = self._open_item()
         if mark is None and owner:
             owner.lines.append(text)
             return
         context = [*self.headings.values(), self.lead_in]
-        point = _Point(number, indent, mark, [text], context, list(self.open_points))
-        for parent in self.open_points:
+        bullet = _Bullet(number, indent, mark, [text], context, list(self.open_bullets))
+        for parent in self.open_bullets:
             parent.has_boxes |= mark is not None
-        self.points.append(point)
-        self.open_points.append(point)
+        self.bullets.append(bullet)
+        self.open_bullets.append(bullet)
 
     def read_prose(self, indent: int, text: str) -> None:
         is_label = bool(LABEL.fullmatch(text)) and not re.match(CHECK_WORD, text, re.IGNORECASE)
         if self.after_blank or is_label:
-            self._close_points(indent)
-        if self.open_points:
-            self.open_points[-1].lines.append(text)
-        elif not (self.points or self.headings or is_label):
+            self._close_bullets(indent)
+        if self.open_bullets:
+            self.open_bullets[-1].lines.append(text)
+        elif not (self.bullets or self.headings or is_label):
             self.goal.append(text)
         elif self.after_blank or is_label:
             self.lead_in = text
@@ -117,23 +117,23 @@ class _Reader:
 
     def read_code(self, indent: int, lines: list[str]) -> None:
         if self.after_blank:
-            self._close_points(indent)
-        if self.open_points:
-            self.open_points[-1].lines.append(textwrap.dedent("\n".join(lines)))
+            self._close_bullets(indent)
+        if self.open_bullets:
+            self.open_bullets[-1].lines.append(textwrap.dedent("\n".join(lines)))
 
-    def _open_item(self) -> _Point | None:
-        return next((point for point in reversed(self.open_points) if point.mark is not None), None)
+    def _open_item(self) -> _Bullet | None:
+        return next((bullet for bullet in reversed(self.open_bullets) if bullet.mark is not None), None)
 
-    def _close_points(self, indent: int) -> None:
-        while self.open_points and self.open_points[-1].indent >= indent:
-            self.open_points.pop()
+    def _close_bullets(self, indent: int) -> None:
+        while self.open_bullets and self.open_bullets[-1].indent >= indent:
+            self.open_bullets.pop()
 
 
 def read_markdown(text: str) -> Checklist:
     reader = _read_lines(_plain_lines(text))
     entries = []
-    for point in reader.points:
-        if entry := _entry(point, reader.notes):
+    for bullet in reader.bullets:
+        if entry := _entry(bullet, reader.notes):
             entries.append(entry)
     notes = [f"Line {number} {note}" for number, note in sorted(reader.notes)]
     return Checklist(_shortened("\n".join(reader.goal), MAX_GOAL_CHARACTERS), entries, notes)
@@ -158,20 +158,20 @@ def _read_lines(lines: list[str]) -> _Reader:
     for number, indent, level, block in blocks:
         text = block[0].strip()
         if level:
-            reader.read_heading(level, text, is_title=has_title and level == 1 and not reader.points)
+            reader.read_heading(level, text, is_title=has_title and level == 1 and not reader.bullets)
         elif FENCE.match(text):
             reader.read_code(indent, block)
             if any(_box(line.strip()) for line in block):
                 reader.notes.append((number, "starts a code block, so the boxes in it are not items."))
         elif box := _box(text):
-            reader.read_point(number, indent, *box)
+            reader.read_bullet(number, indent, *box)
         elif RULE.fullmatch(text):
-            reader.open_points.clear()
+            reader.open_bullets.clear()
         elif text:
             if ANY_BOX.search(re.sub(r"`[^`]*`", "", text)):
                 reader.notes.append((number, f"has a box that does not start it, so it is no item: {text[:80]}"))
-            if bullet := BULLET.match(text):
-                reader.read_point(number, indent, None, text[bullet.end() :])
+            if marker := BULLET.match(text):
+                reader.read_bullet(number, indent, None, text[marker.end() :])
             else:
                 reader.read_prose(indent, text)
         reader.after_blank = bool(level) or not text
@@ -185,7 +185,8 @@ def _blocks(lines: list[str]) -> Iterator[tuple[int, int, int, list[str]]]:
         line = QUOTE.sub("", lines[index])
         text = line.strip()
         indent = len(line[: len(line) - len(line.lstrip())].expandtabs(4))
-        number = index = index + 1
+        index += 1
+        number = index
         is_underlined = index < len(lines) and UNDERLINE.fullmatch(lines[index])
         if fence := FENCE.match(text):
             index = _end_of_fence(lines, index, fence[1])
@@ -219,26 +220,27 @@ def _box(text: str) -> tuple[str, str] | None:
     return None if is_link or is_code else (mark, box["text"].strip())
 
 
-def _entry(point: _Point, notes: list[tuple[int, str]]) -> Entry | None:
-    title = point.lines[0][:80]
-    if point.mark is None:
-        if not point.has_boxes:
-            notes.append((point.number, f"has no box, so it is no item: {title}"))
+def _entry(bullet: _Bullet, notes: list[tuple[int, str]]) -> Entry | None:
+    title = bullet.lines[0][:80]
+    if bullet.mark is None:
+        if not bullet.has_boxes:
+            notes.append((bullet.number, f"has no box, so it is no item: {title}"))
         return None
-    description, check = _split_off_checks("\n".join(point.lines))
+    description, check = _split_off_checks("\n".join(bullet.lines))
     if not description:
-        notes.append((point.number, "has a box and no words, so it is left out."))
+        notes.append((bullet.number, "has a box and no words, so it is left out."))
         return None
-    if point.mark == "-" or re.fullmatch(r"~~[^~]+~~", description.partition("\n")[0]):
-        notes.append((point.number, f"is struck out, so it is left out: {title}"))
+    if bullet.mark == "-" or re.fullmatch(r"~~[^~]+~~", description.partition("\n")[0]):
+        notes.append((bullet.number, f"is struck out, so it is left out: {title}"))
         return None
     if not check and LIKE_A_CHECK.search(description):
-        notes.append((point.number, f"is read as prose. To give it a check, end it with (check: `COMMAND`): {title}"))
-    parents = [_split_off_checks(parent.lines[0])[0] for parent in point.parents]
-    context = [words for part in (*point.context, *parents) if (words := re.sub(r"^\*\*|[*:： ]+$", "", part))]
-    if context := [_shortened(part, MAX_CONTEXT_CHARACTERS) for part in context if not STATUS.fullmatch(part)]:
+        notes.append((bullet.number, f"is read as prose. To give it a check, end it with (check: `COMMAND`): {title}"))
+    parents = [_split_off_checks(parent.lines[0])[0] for parent in bullet.parents]
+    labels = [re.sub(r"^\*\*|[*:： ]+$", "", part) for part in (*bullet.context, *parents)]
+    context = [_shortened(label, MAX_CONTEXT_CHARACTERS) for label in labels if label and not STATUS.fullmatch(label)]
+    if context:
         description += "\nListed under: " + " > ".join(context)
-    return Entry(description, check=check, ticked=point.mark in TICKS)
+    return Entry(description, check=check, ticked=bullet.mark in TICKS)
 
 
 def _split_off_checks(text: str) -> tuple[str, str]:
@@ -255,5 +257,5 @@ def _split_off_checks(text: str) -> tuple[str, str]:
     return text.strip(), " && ".join(commands)
 
 
-def _shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+def _shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -17,12 +17,11 @@ RELEASED = Path(__file__).with_name("public-names.txt")
 def public_names():
     names = {f"sdk {name}" for name in nightmesh.__all__} | set(signature_of("connect", nightmesh.connect))
     with nightmesh.connect("127.0.0.1:1", "never sent") as mesh:
-        for owner, client in {
-            "mesh": mesh,
-            **{f"mesh.{service}": getattr(mesh, service) for service in SERVICES},
-        }.items():
+        clients = {"mesh": mesh} | {f"mesh.{service}": getattr(mesh, service) for service in SERVICES}
+        for owner, client in clients.items():
             for name, method in inspect.getmembers(client, inspect.ismethod):
-                names.update(() if name.startswith("_") else signature_of(f"{owner}.{name}", method))
+                if not name.startswith("_"):
+                    names.update(signature_of(f"{owner}.{name}", method))
     names |= {*flags_of("nightmesh", typer.main.get_command(app)), *keys_of("task", SCHEMA)}
     names |= {f"setting {name}" for name in known_variables()}
     return names | {f"reason {reason} {reason.code.name}" for reason in nightmesh.Reason}
@@ -47,8 +46,9 @@ def documented_names():
 def signature_of(name, function):
     yield f"sdk {name}"
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
-        position = f" at {place}" * (parameter.kind <= parameter.POSITIONAL_OR_KEYWORD)
-        yield f"sdk {name} {parameter.name}{position}{' optional' * (parameter.default is not parameter.empty)}"
+        position = f" at {place}" if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD else ""
+        optional = "" if parameter.default is parameter.empty else " optional"
+        yield f"sdk {name} {parameter.name}{position}{optional}"
 
 
 def flags_of(path, command):

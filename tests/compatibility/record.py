@@ -13,11 +13,10 @@ from nightmesh.cli.documents import save_message
 from nightmesh.core.plain import as_plain
 from nightmesh.storage.store import FORMAT_VERSION
 from nightmesh.testing.hosted import hosted
-from nightmesh.testing.night import APPEND
+from nightmesh.testing.night import APPEND, Night
 from nightmesh.testing.redis_server import RedisServer
 from nightmesh.testing.scripted_model import Upstream, in_turn, once, says, shell
 from tests.compatibility.public_names import RELEASED, documented_names
-from tests.harness.conftest import Night
 
 USER = "ada"
 SESSION = "工作"

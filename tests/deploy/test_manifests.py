@@ -163,8 +163,8 @@ def test_the_network_allows_only_the_architectures_arrows():
     }
 
 
-def test_the_compose_file_is_valid_and_publishes_on_loopback(vault):
-    argv = [program("docker-compose"), "--env-file", vault.folder / "compose.env", "config"]
+def test_the_compose_file_is_valid_and_publishes_on_loopback(secrets_folder):
+    argv = [program("docker-compose"), "--env-file", secrets_folder.folder / "compose.env", "config"]
     services = yaml.safe_load(subprocess.check_output(argv, cwd=DEPLOY / "docker"))["services"]
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {"127.0.0.1"}
     assert all(services[name]["environment"]["NIGHTMESH_TOKEN_KEYS"] for name in SERVICES)

@@ -45,14 +45,15 @@ def said(mesh, user, *texts):
     result = mesh.command(
         "chat", "--user", user, "--session", "s", *(part for text in texts for part in ("--say", text))
     )
-    return result.stdout + result.stderr * bool(result.returncode)
+    return result.stdout + result.stderr if result.returncode else result.stdout
 
 
 def test_slash_commands(mesh, user, model):
     assert "B2" in said(mesh, user, "My desk is A1.", "My desk is B2.", "/arm off", "My desk is C3.", "/memory")
     assert "superseded" in said(mesh, user, "/all") and "evidence found" in said(mesh, user, "/probe Where is my desk?")
     assert said(mesh, user, "/trace 1").startswith("Where is my desk?")
-    assert "A1" in (shown := said(mesh, user, "/undo", "/all")) and "B2" not in shown
+    shown = said(mesh, user, "/undo", "/all")
+    assert "A1" in shown and "B2" not in shown
     assert "A1" in said(mesh, user, "Forget my desk.", "/undo", "/memory")
     said(mesh, user, "Name a river.", "/pin Be brief.", "/pin Be kind.", "/unpin C1", "/reset", "/etc/hosts is what?")
     prompt = prompt_of(model.requests[-1])
@@ -106,9 +107,8 @@ def test_the_terminal(mesh, user, model):
 @pytest.mark.asyncio
 async def test_mcp(mesh, user):
     make_repository(mesh.folder / "repo", {"a": ""})
-    (task := mesh.folder / "task.yaml").write_text(
-        "name: m\nworkspace: repo\nitems: [{id: A, description: No., check: 'true'}]"
-    )
+    task = mesh.folder / "task.yaml"
+    task.write_text("name: m\nworkspace: repo\nitems: [{id: A, description: No., check: 'true'}]")
     async with Client(
         StdioServerParameters(command=COMMAND, args=["mcp", "--user", user], env=mesh.environment)
     ) as client:

@@ -126,7 +126,8 @@ def test_the_manuals_examples_run(mesh, monkeypatch):
     def example(page, language):
         return re.search(rf"```{language}\n(.+?)```", (DOCS / page).read_text(), re.DOTALL)[1]
 
-    make_repository((folder := mesh.folder / "manual") / "repo", {"lines.txt": "line-1\n"})
+    folder = mesh.folder / "manual"
+    make_repository(folder / "repo", {"lines.txt": "line-1\n"})
     (folder / "task.yaml").write_text(example("runs.md", "yaml"))
     monkeypatch.chdir(folder)
     monkeypatch.setenv("NIGHTMESH_HOME", str(mesh.home))

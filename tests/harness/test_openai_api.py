@@ -43,7 +43,8 @@ class Window:
 
     def say(self, text, **options):
         self.messages.append({"role": "user", "content": text})
-        self.messages.append((reply := self.send(**options)).choices[0].message)
+        reply = self.send(**options)
+        self.messages.append(reply.choices[0].message)
         return reply
 
 
@@ -235,7 +236,8 @@ def test_a_fact_is_recognised_though_its_turn_failed(mesh, user, window, model):
 def test_trying_every_pin_against_the_store_tells_nothing(mesh, user, window):
     async def stored_marks():
         async with open_store(mesh.settings_of("harness"), "harness") as store:
-            await (marks := UserMarks(store, f"marks/{opaque(user)}")).refresh()
+            marks = UserMarks(store, f"marks/{opaque(user)}")
+            await marks.refresh()
             return marks
 
     def verdict(marks, pin):

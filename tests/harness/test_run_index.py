@@ -37,7 +37,8 @@ async def listed(control, **page):
 async def test_runs_of_format_1_are_listed_scheduled_and_still_their_owners(store):
     await as_in_format_1(store, "night", "ada")
     await as_in_format_1(store, "live", ended=False)
-    control = RunControl(store, index := RunIndex(store))
+    index = RunIndex(store)
+    control = RunControl(store, index)
     assert await listed(control) == ["live", "night"]
     assert index.active_keys() == {"live"}
 
@@ -57,7 +58,8 @@ async def test_no_finished_ledger_is_read_again_even_by_a_new_replica(store, mon
         await as_in_format_1(store, name)
     await RunIndex(store).refresh()
     monkeypatch.setattr(Ledger, "refresh", lambda _: pytest.fail("A ledger was read."))
-    control = RunControl(store, index := RunIndex(store))
+    index = RunIndex(store)
+    control = RunControl(store, index)
     first = await control.list_runs(pb.ListRunsRequest(page_size=2))
     assert [(run.name, run.outcome, run.items) for run in first.runs] == [(name, pb.OUTCOME_STUCK, 1) for name in "ab"]
     assert await listed(control, page_token=first.next_page_token) == ["c"]
@@ -68,7 +70,8 @@ async def test_a_run_is_found_though_its_submitter_died_before_updating_the_inde
     await as_in_format_1(store, "night")
     dying = RunIndex(store)
     other = RunIndex(store)
-    await (ledger := Ledger(store, "night")).refresh()
+    ledger = Ledger(store, "night")
+    await ledger.refresh()
     await dying.announce(ledger)
     await other.update(Ledger(store, "night"))  # a scheduler looks, too early
     await ledger.record(pb.RunEvent(submitted=task("night")))

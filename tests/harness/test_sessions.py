@@ -107,7 +107,9 @@ def test_a_forgotten_fact_leaves_the_archive_and_does_not_come_back_with_a_saved
 def test_a_loaded_session_goes_on_where_it_was(harness, user, chat, say, model):
     harness.update_session(user, "s", constraints=[RULE], history_tokens=60)
     fill(say)
-    harness.load_session(other := user + "-2", saved := harness.session(user, "s"))
+    other = user + "-2"
+    saved = harness.session(user, "s")
+    harness.load_session(other, saved)
     assert harness.session(other, "s") == saved
     harness.chat(user=other, text="And?", session="s")
     assert "number 7" in prompt_of(model.requests[-1])

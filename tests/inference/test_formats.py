@@ -109,7 +109,8 @@ def test_a_plain_call_may_close_on_the_line_of_its_last_required_value(vocabular
         pieces = ["<tool_call>", *text]  # letter by letter, so that the closing tag is ordinary text
         return matcher.consume_tokens([token for piece in pieces for token in vocabulary[0].encode(piece)])
 
-    assert takes(text := "f\na: 1\nb: x.txt</tool_call>") and not takes("f\na: 1</tool_call>")
+    text = "f\na: 1\nb: x.txt</tool_call>"
+    assert takes(text) and not takes("f\na: 1</tool_call>")
     assert Plain().parse(text, {"f": request.callable_tools[0]})[0].arguments == {"a": "1", "b": "x.txt"}
 
 
@@ -146,7 +147,8 @@ def test_whatever_the_grammar_lets_finish_is_a_valid_call(vocabulary, style):
             tokens += step
         if matcher.is_accepting():
             finished += 1
-            completion = read(style, text := tokenizer.decode(tokens))
+            text = tokenizer.decode(tokens)
+            completion = read(style, text)
             assert completion.finish_reason == pb.FINISH_REASON_TOOL_CALLS, (text, completion.format_error)
     assert finished >= 10
 

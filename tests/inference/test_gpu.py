@@ -86,7 +86,8 @@ async def test_with_no_driver_the_verdict_is_unknown(monkeypatch):
         raise pynvml.NVMLError(pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 
     monkeypatch.setattr(pynvml, "nvmlInit", no_driver)
-    await (monitor := GpuMonitor(1)).watch(lambda: 0)
+    monitor = GpuMonitor(1)
+    await monitor.watch(lambda: 0)
     assert monitor.verdict_since(0) == UNKNOWN
 
 

@@ -85,8 +85,8 @@ class TestVersions:
         assert ada.observe("My desk is A1.", request_id="r") == first and ada.known() == ["My desk is B2."]
 
     def test_a_long_message_is_kept_to_its_end(self, ada):
-        ada.says("Filler goes here. " * 1800 + "The vault code is 9151.")
-        assert ada.answer("What is the vault code?")[0] == "The vault code is 9151."
+        ada.says("Filler goes here. " * 1800 + "The secrets_folder code is 9151.")
+        assert ada.answer("What is the secrets_folder code?")[0] == "The secrets_folder code is 9151."
 
 
 class TestDoors:

@@ -1,6 +1,6 @@
 import asyncio
 
-from nightmesh.server.limiter import MOST_FOR_A_USER, MOST_IN_ALL, PerUserLimiter
+from nightmesh.server.limiter import MAX_CALLS, MAX_CALLS_PER_USER, PerUserLimiter
 from tests.support.helpers import fails_with
 
 
@@ -15,7 +15,7 @@ async def test_a_busy_user_waits_and_is_refused_while_others_are_served():
     entered = []
     release = asyncio.Event()
     async with asyncio.TaskGroup() as calls:
-        for user in [*["busy"] * MOST_FOR_A_USER, "quiet"]:
+        for user in [*["busy"] * MAX_CALLS_PER_USER, "quiet"]:
             calls.create_task(hold(limiter, user, entered, release))
         await asyncio.sleep(0)
         assert entered == ["busy", "busy", "quiet"]
@@ -23,14 +23,14 @@ async def test_a_busy_user_waits_and_is_refused_while_others_are_served():
             await hold(limiter, "busy", entered, release)
         assert refused.value.retry_after
         release.set()
-    assert len(entered) == MOST_FOR_A_USER + 1
+    assert len(entered) == MAX_CALLS_PER_USER + 1
 
 
 async def test_a_full_service_refuses_and_cancelled_calls_give_their_places_back():
     limiter = PerUserLimiter(at_once=1)
     entered = []
     release = asyncio.Event()
-    calls = [asyncio.create_task(hold(limiter, str(n // 2), entered, release)) for n in range(MOST_IN_ALL)]
+    calls = [asyncio.create_task(hold(limiter, str(n // 2), entered, release)) for n in range(MAX_CALLS)]
     await asyncio.sleep(0)
     with fails_with("QUEUE_FULL", "The service"):
         await hold(limiter, "late", entered, release)

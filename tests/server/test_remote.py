@@ -8,7 +8,7 @@ import yaml
 
 from nightmesh import Mesh, Tls
 from nightmesh.local.process import is_serving
-from nightmesh.security.vault import Vault
+from nightmesh.security.secrets_folder import SecretsFolder
 from nightmesh.server.access import Gate
 from nightmesh.server.downstream import open_channel
 from nightmesh.server.settings import ServerSettings
@@ -21,15 +21,16 @@ from nightmesh.v1 import harness_pb2, inference_pb2, inference_pb2_grpc
 from tests.support.helpers import fails_with
 
 
-def secrets_of(vault):
-    return next(yaml.safe_load_all((vault.folder / "kubernetes.yaml").read_text()))["stringData"]
+def secrets_of(secrets_folder):
+    return next(yaml.safe_load_all((secrets_folder.folder / "kubernetes.yaml").read_text()))["stringData"]
 
 
 def test_replicas_on_either_side_of_a_rotation_accept_each_other(tmp_path):
     generations = []
     for _ in range(3):
-        (vault := Vault(tmp_path)).fill(rotate=True)
-        generations.append(secrets_of(vault))
+        secrets_folder = SecretsFolder(tmp_path)
+        secrets_folder.fill(rotate=True)
+        generations.append(secrets_of(secrets_folder))
 
     def check(server, client):
         gate = Gate(ServerSettings(token_keys=generations[server]["token-keys"]))
@@ -49,7 +50,8 @@ def test_a_service_with_no_token_does_not_start():
 
 
 def test_an_unusable_certificate_is_named(tmp_path):
-    (junk := tmp_path / "junk.crt").write_text("junk")
+    junk = tmp_path / "junk.crt"
+    junk.write_text("junk")
     with fails_with("BAD_SETTING", "junk.crt"):
         Tls(tls="on", tls_ca=junk).channel_credentials()
 
@@ -65,7 +67,9 @@ def secured(tmp_path_factory):
         "tls_cert": folder / "tls.crt",
         "tls_key": folder / "tls.key",
     }
-    settings |= {name.replace("-", "_"): secrets_of(Vault(folder))[name] for name in ("token-keys", "service-token")}
+    settings |= {
+        name.replace("-", "_"): secrets_of(SecretsFolder(folder))[name] for name in ("token-keys", "service-token")
+    }
     settings |= {"home": tmp_path_factory.mktemp("home"), "http_listen": f"127.0.0.1:{free_port()}"}
     with (
         Upstream(lambda _: says("Hello.")) as upstream,

@@ -136,7 +136,8 @@ def test_escape_codes_are_taken_out():
 
 
 def read_json(tmp_path, document):
-    (path := tmp_path / "list.json").write_text(json.dumps(document))
+    path = tmp_path / "list.json"
+    path.write_text(json.dumps(document))
     return read_checklist(path)
 
 

@@ -80,7 +80,8 @@ def test_a_second_night_keeps_what_the_user_changed(tmp_path, run_init):
     path = tmp_path / "task.yaml"
     edited = path.read_text().replace("8h", "2h, steps: 5").replace("check_timeout: 10m\n", "")
     edited = edited.replace("写文档\n", "写文档\n  check: make docs\n")
-    path.write_text(edited := edited + "constraints: [{id: 010, text: No, deny_write: [a]}]\n")
+    edited = edited + "constraints: [{id: 010, text: No, deny_write: [a]}]\n"
+    path.write_text(edited)
     write_files(repository, {"TODO.md": "- [ ] Next\n- [ ] 写文档\n"})
     run_init()
     assert (tmp_path / "task.yaml.bak").read_text() == edited

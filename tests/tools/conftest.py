@@ -60,5 +60,6 @@ def workspace(open_folder, tmp_path):
 @pytest.fixture
 def secret(tmp_path):
     (tmp_path / "outside").mkdir()
-    (path := tmp_path / "outside/secret.txt").write_text("hunter2")
+    path = tmp_path / "outside/secret.txt"
+    path.write_text("hunter2")
     return path

@@ -129,7 +129,8 @@ def test_every_tool_in_the_catalogue_answers(workspace):
 
 
 def test_writes_keep_line_endings_marks_and_modes(workspace):
-    (path := workspace.root / "run.bat").write_bytes(b"\xef\xbb\xbfone\r\ntwo\r\nend\r\n")
+    path = workspace.root / "run.bat"
+    path.write_bytes(b"\xef\xbb\xbfone\r\ntwo\r\nend\r\n")
     path.chmod(0o751)
     workspace.EditFile(path="run.bat", old_text="one\ntwo", new_text="1\n2")
     assert path.read_bytes() == b"\xef\xbb\xbf1\r\n2\r\nend\r\n"
@@ -162,7 +163,8 @@ def test_a_link_swapped_in_mid_call_leads_nowhere(workspace, secret):
                 (root / name).rename(root / "door")
                 (root / "door").rename(root / name)
 
-    (swapper := threading.Thread(target=swap)).start()
+    swapper = threading.Thread(target=swap)
+    swapper.start()
     try:
         seen = {workspace.call("read_file", path="door/secret.txt").text for _ in range(300)}
     finally:
@@ -184,7 +186,9 @@ def test_a_workspace_opens_only_under_the_roots_and_away_from_the_mesh(service, 
 
 @pytest.mark.parametrize("encoding", ["gbk", "big5", "utf-16"])
 def test_a_file_that_is_not_utf8_is_refused_with_the_cause_and_kept(workspace, encoding):
-    (path := workspace.root / "old.txt").write_bytes(before := "width = 4\n# 大小\n".encode(encoding))
+    path = workspace.root / "old.txt"
+    before = "width = 4\n# 大小\n".encode(encoding)
+    path.write_bytes(before)
     for reply in (
         workspace.call("read_file", path="old.txt"),
         workspace.call("write_file", path="old.txt", content="width = 5\n"),
@@ -207,7 +211,8 @@ def test_a_file_that_is_not_utf8_is_refused_with_the_cause_and_kept(workspace, e
     ],
 )
 def test_a_line_keeps_its_ending_and_a_new_one_ends_like_its_neighbours(workspace, before, old, new, after):
-    (path := workspace.root / "f").write_bytes(before.encode())
+    path = workspace.root / "f"
+    path.write_bytes(before.encode())
     workspace.EditFile(path="f", old_text=old, new_text=new)
     assert path.read_bytes() == after.encode()
     path.write_bytes(before.encode())
@@ -216,6 +221,8 @@ def test_a_line_keeps_its_ending_and_a_new_one_ends_like_its_neighbours(workspac
 
 
 def test_a_line_that_was_shown_cut_short_is_not_written_back(workspace):
-    (path := workspace.root / "f").write_text(before := "x" * 7000 + "\n")
+    path = workspace.root / "f"
+    before = "x" * 7000 + "\n"
+    path.write_text(before)
     assert workspace.call("write_file", path="f", content=workspace.ReadFile(path="f").text).failed
     assert path.read_text() == before

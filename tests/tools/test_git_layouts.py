@@ -175,7 +175,8 @@ def with_submodules(source, tmp_path):
     ],
 )
 async def test_submodules_are_there_to_read_and_never_change(with_submodules, open_copy, tmp_path, harm):
-    (outside := tmp_path / "outside/lib").mkdir(parents=True)
+    outside = tmp_path / "outside/lib"
+    outside.mkdir(parents=True)
     copy = await open_copy(with_submodules)
     copy.run("touch vendor/lib/built")
     Worktree(copy.workspace).record_set_up("build")
@@ -192,7 +193,8 @@ async def test_submodules_are_there_to_read_and_never_change(with_submodules, op
 
 
 async def test_a_submodule_that_the_user_has_not_checked_out_is_empty_until_they_do(with_submodules, open_copy):
-    copy = await open_copy(clone := cloned()(with_submodules))
+    clone = cloned()(with_submodules)
+    copy = await open_copy(clone)
     copy.commit("echo two >> a.txt; rmdir vendor/lib; mkdir vendor/lib")
     assert git(clone, "diff", "--name-only", "main", "nightmesh/night") == "a.txt"
     git(clone, "config", "submodule.vendor/lib.url", str(with_submodules / "vendor/lib"))
@@ -202,7 +204,8 @@ async def test_a_submodule_that_the_user_has_not_checked_out_is_empty_until_they
 
 
 async def test_a_urls_submodules_are_fetched_for_the_operator_alone(with_submodules, open_copy, tmp_path, monkeypatch):
-    (settings := tmp_path / "gitconfig").write_text(f"[credential]\nhelper = store --file {tmp_path}/credentials\n")
+    settings = tmp_path / "gitconfig"
+    settings.write_text(f"[credential]\nhelper = store --file {tmp_path}/credentials\n")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(settings))
     with serving_git(tmp_path, "bot:secret") as host:
         (tmp_path / "credentials").write_text(f"http://bot:secret@{host}\n")

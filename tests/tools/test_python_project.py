@@ -32,7 +32,8 @@ def venv(tmp_path_factory):
 
 
 def test_a_check_imports_from_the_users_environment_and_from_their_mirror(service, venv, tmp_path, monkeypatch):
-    (wheels := tmp_path / "wheels").mkdir()
+    wheels = tmp_path / "wheels"
+    wheels.mkdir()
     with zipfile.ZipFile(wheels / "from_mirror-1-py3-none-any.whl", "w") as wheel:
         for name, text in WHEEL.items():
             wheel.writestr(name, text)

@@ -197,7 +197,8 @@ def test_a_folder_that_is_no_repository_is_named(service, tmp_path):
 
 
 def test_a_url_is_cloned_and_pushed_with_credentials_that_no_command_sees(service, source, tmp_path, monkeypatch):
-    (mounted := tmp_path / "mounted").mkdir()
+    mounted = tmp_path / "mounted"
+    mounted.mkdir()
     documents = yaml.safe_load_all((Path(__file__).parents[2] / "deploy/k8s/base/tools.yaml").read_text())
     [deployed] = [document["data"]["gitconfig"] for document in documents if document["kind"] == "ConfigMap"]
     (mounted / "gitconfig").write_text(deployed.replace("/etc/nightmesh/git", str(mounted)))

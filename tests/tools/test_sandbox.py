@@ -95,7 +95,8 @@ def test_a_command_cannot_change_the_mode_owner_or_times_of_a_file_outside(works
 
 
 def test_a_file_that_is_open_for_reading_keeps_its_mode_and_times(service, workspace):
-    (tool := service.toolchain / "data").write_text("x")
+    tool = service.toolchain / "data"
+    tool.write_text("x")
     before = tool.stat().st_ctime_ns
     for change in ("os.fchmod(file, 0o777)", "os.utime(file, (1, 1))", "os.fchown(file, -1, os.getgid())"):
         assert "Error" in workspace.run(python(f"import os; file = os.open('{tool}', os.O_RDONLY); {change}")).output
@@ -207,7 +208,8 @@ def test_a_server_of_its_own_does_not_open_the_way_to_another_on_that_port(works
 @pytest.mark.parametrize("network", [False, True])
 def test_a_daemons_unix_socket_is_out_of_reach(open_folder, tmp_path, secret, network):
     with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(path := str(secret.parent / "s"))
+        path = str(secret.parent / "s")
+        listener.bind(path)
         listener.listen()
         connect = python("from socket import *; socket(AF_UNIX).connect('link')")
         assert "Error" in open_folder(tmp_path / "work", network=network).run(f"ln -s {path} link; {connect}").output
@@ -220,7 +222,8 @@ def test_the_mesh_state_and_other_workspaces_are_out_of_sight(service, workspace
 
 
 def test_a_toolchain_is_on_the_path_and_read_only(service, workspace):
-    (tool := service.toolchain / "greet").write_text("#!/bin/sh\necho hello\n")
+    tool = service.toolchain / "greet"
+    tool.write_text("#!/bin/sh\necho hello\n")
     tool.chmod(0o755)
     assert workspace.run("greet").output == "hello\n"
     assert workspace.run(f"echo x >> {tool}").exit_code != 0
@@ -236,7 +239,8 @@ def test_a_read_only_workspace_stays_as_it_is(open_folder, tmp_path):
 
 
 def test_the_git_folder_of_a_workspace_in_place_cannot_be_written(open_folder, tmp_path):
-    workspace = open_folder(repository := make_repository(tmp_path / "repo", {"src/a": "1"}))
+    repository = make_repository(tmp_path / "repo", {"src/a": "1"})
+    workspace = open_folder(repository)
     workspace.run("echo x > .git/hooks/pre-commit; git config core.fsmonitor x; mv .git gone; echo 2 > src/a")
     assert workspace.call("write_file", path=".git/hooks/pre-commit", content="x").refused
     assert not (repository / ".git/hooks/pre-commit").exists() and "fsmonitor" not in git(repository, "config", "-l")
@@ -269,7 +273,8 @@ def test_the_network_is_reached_only_when_granted(open_folder, tmp_path, granted
 def test_no_datagram_or_unix_socket_leads_out(workspace, secret):
     with socket.socket(type=socket.SOCK_DGRAM) as udp, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as unix:
         udp.bind(("127.0.0.1", 0))
-        unix.bind(path := str(secret.parent / "s"))
+        path = str(secret.parent / "s")
+        unix.bind(path)
         workspace.run(f"echo x > /dev/udp/127.0.0.1/{udp.getsockname()[1]}")
         for making in ("socket(AF_UNIX, SOCK_DGRAM)", "socketpair(AF_UNIX, SOCK_DGRAM)[0]"):
             result = workspace.run(f"""python3 -c 'from socket import *; {making}.sendto(b"x", "{path}")'""")

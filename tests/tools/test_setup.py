@@ -40,7 +40,8 @@ def user_home(tmp_path, monkeypatch):
 
 @pytest.fixture
 def toolchain(tmp_path):
-    write_files(folder := tmp_path / "lang", {"bin/greet": "#!/bin/sh\necho hello\n", "pip.conf": PASSWORD})
+    folder = tmp_path / "lang"
+    write_files(folder, {"bin/greet": "#!/bin/sh\necho hello\n", "pip.conf": PASSWORD})
     (folder / "bin/greet").chmod(0o755)
     return folder
 
@@ -61,7 +62,8 @@ def test_a_single_program_is_shown_without_its_neighbours(open_copy, toolchain):
 
 def test_a_users_token_cannot_name_a_folder_to_read(service, open_copy, toolchain):
     roundabout = f"{service.toolchain}/{os.path.relpath(toolchain, service.toolchain)}"
-    (link := service.toolchain / uuid.uuid4().hex).symlink_to(toolchain)
+    link = service.toolchain / uuid.uuid4().hex
+    link.symlink_to(toolchain)
     copy = open_copy(toolchains=[str(toolchain), roundabout, str(link)])
     assert "hello" not in copy.run(f"greet; cat {toolchain}/bin/greet {link}/bin/greet").output
 

@@ -27,7 +27,8 @@ def tasks(mesh: Mesh, parent: Path | None, progress: Progress) -> dict[str, str]
     """The folder is made here, so the tools service must be on this machine."""
     with tempfile.TemporaryDirectory(dir=parent) as folder, throwaway_user(mesh) as user:
         for name, content in TREE.items():
-            (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+            path = Path(folder, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(content)
         free = shutil.disk_usage(folder).free / 2**30
         graders: dict[str, Callable[[str], bool]] = {
@@ -38,9 +39,12 @@ def tasks(mesh: Mesh, parent: Path | None, progress: Progress) -> dict[str, str]
         results = {}
         for question, is_right in graders.items():
             turn = mesh.harness.chat(user=user, text=question, workspace=folder, sampling=ASKED)
-            verdict = "right" if is_right(turn.answer) else "flagged" if turn.unverified else "wrong"
-            # A stopped turn shows its last tool result, which is not the model's answer.
-            results[question] = verdict if turn.stop in (TURN_STOP_ANSWERED, TURN_STOP_LENGTH) else "stopped"
+            if turn.stop not in (TURN_STOP_ANSWERED, TURN_STOP_LENGTH):
+                results[question] = "stopped"
+            elif is_right(turn.answer):
+                results[question] = "right"
+            else:
+                results[question] = "flagged" if turn.unverified else "wrong"
             progress(f"{results[question]}: {question} {[use.call.name for use in turn.tool_uses]} {turn.answer!r}")
         return results
 
@@ -52,7 +56,8 @@ def long_session(mesh: Mesh, progress: Progress) -> dict[str, Any]:
     turns = []
     with throwaway_user(mesh) as user:
         for text in texts:
-            turns.append(turn := mesh.harness.chat(user=user, text=text, session="long", sampling=ASKED))
+            turn = mesh.harness.chat(user=user, text=text, session="long", sampling=ASKED)
+            turns.append(turn)
             progress(f"{turn.elapsed.ToMilliseconds()} ms, {turn.usage.prompt_tokens} tokens: {text} {turn.answer!r}")
     return {
         "milliseconds": " ".join(str(turn.elapsed.ToMilliseconds()) for turn in turns),

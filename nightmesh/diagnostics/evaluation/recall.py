@@ -20,6 +20,7 @@ Case = dict[str, Any]
 # The replies to what is told are never graded, and on a CPU they would be most of the time.
 TOLD = Sampling(max_tokens=1)
 ASKED = Sampling(max_tokens=64)
+COLUMNS = ("on", "off", "evidence")
 ADMITS_IGNORANCE = re.compile(
     r"(?:n't|n’t|not|no|never|cannot|unable)\b.{0,40}(?:know|have|told|tell|mention|information|record|sure|access|provide|said)"
     r"|不知道|不清楚|不记得|不了解|不确定|没有?(?:告诉|提|说|记录|相关|这|关于)|无法",
@@ -30,7 +31,8 @@ ADMITS_IGNORANCE = re.compile(
 @contextmanager
 def throwaway_user(mesh: Mesh) -> Iterator[str]:
     try:
-        yield (user := f"eval-{uuid.uuid4().hex}")
+        user = f"eval-{uuid.uuid4().hex}"
+        yield user
     finally:
         mesh.memory.erase_user(user)
 
@@ -39,7 +41,8 @@ def compare(mesh: Mesh, language: str, progress: Progress) -> dict[str, Any]:
     kinds = yaml.safe_load(files(__package__).joinpath("cases.yaml").read_bytes())[language]
     passed = Counter[tuple[str, str]]()
     stored_while_off = 0
-    for kind, case in ((kind, case) for kind, cases in kinds.items() for case in cases):
+    all_cases = [(kind, case) for kind, cases in kinds.items() for case in cases]
+    for kind, case in all_cases:
         for mode in ("on", "off"):
             answer, evidence, stored = _ask(mesh, case, mode)
             is_right = is_answered(case, answer)
@@ -49,14 +52,13 @@ def compare(mesh: Mesh, language: str, progress: Progress) -> dict[str, Any]:
             else:
                 stored_while_off += stored
             progress(f"{'right' if is_right else 'wrong'} {kind}, memory {mode}: {case['ask']} {answer!r}")
-    table = {
-        name: {
-            column: f"{sum(passed[kind, column] for kind in group)}/{sum(len(kinds[kind]) for kind in group)}"
-            for column in ("on", "off", "evidence")
-        }
-        for name, group in ({kind: [kind] for kind in kinds} | {"all": list(kinds)}).items()
-    }
-    return {**table, "records_stored_while_off": stored_while_off}
+
+    def row(group: list[str]) -> dict[str, str]:
+        total = sum(len(kinds[kind]) for kind in group)
+        return {column: f"{sum(passed[kind, column] for kind in group)}/{total}" for column in COLUMNS}
+
+    table = {kind: row([kind]) for kind in kinds}
+    return {**table, "all": row(list(kinds)), "records_stored_while_off": stored_while_off}
 
 
 def is_answered(case: Case, answer: str) -> bool:
@@ -66,9 +68,10 @@ def is_answered(case: Case, answer: str) -> bool:
 
 
 def is_evidence(case: Case, evidence: str) -> bool:
-    return (
-        _holds(evidence, case["want"]) and not _holds(evidence, case.get("never")) if "want" in case else not evidence
-    )
+    """With no value wanted, memory must give no evidence."""
+    if "want" not in case:
+        return not evidence
+    return _holds(evidence, case["want"]) and not _holds(evidence, case.get("never"))
 
 
 def _holds(text: str, value: object) -> bool:

@@ -37,16 +37,18 @@ def detect(repository: Path, checks: list[str]) -> Recipe:
     whole.test = " && ".join(filter(None, tests)) or _make_target(project)
     if whole.setup:
         whole.setup[:0] = [_fingerprint(whole), "set -e"]
-    if not project.ask(*GIT, "rev-parse", "--verify", "--quiet", "HEAD"):
+    if not project.output_of(*GIT, "rev-parse", "--verify", "--quiet", "HEAD"):
         whole.notes.append("The repository has no commit yet, and a run starts from the last one.")
-    elif project.ask(*GIT, "status", "--porcelain", "--untracked-files=no"):
+    elif project.output_of(*GIT, "status", "--porcelain", "--untracked-files=no"):
         whole.notes.append("The repository has uncommitted changes. A run starts from the last commit, without them.")
     return whole
 
 
 def _project(folder: Path, checks: list[str]) -> Project:
     project = Project(folder, frozenset(), "\n".join(checks))
-    listing = project.ask(*GIT, "ls-files", "-z") or project.ask(*GIT, "ls-files", "-z", "-o", "--exclude-standard")
+    listing = project.output_of(*GIT, "ls-files", "-z") or project.output_of(
+        *GIT, "ls-files", "-z", "-o", "--exclude-standard"
+    )
     project = replace(project, files=frozenset(filter(None, listing.split("\0"))))
     # A check that goes through make or a script needs whatever those run.
     scripts = [word.removeprefix("./") for word in re.findall(r"[\w./-]+\.sh\b", project.checks)]

@@ -12,7 +12,7 @@ def recipe(project: Project) -> Recipe:
     if not (found.manifests or project.checks_run("go|gofmt")):
         return found
     # If the project needs a newer Go, it is set-up that downloads it.
-    if root := project.ask("go", "env", "GOROOT", GOTOOLCHAIN="local"):
+    if root := project.output_of("go", "env", "GOROOT", GOTOOLCHAIN="local"):
         found.toolchains = _toolchain(Path(root))
     else:
         found.notes.append(missing("go"))

@@ -57,9 +57,9 @@ def find_interpreter(project: Project, *, uses_uv: bool) -> Interpreter | None:
     if not any(file.startswith((".venv", "venv/")) or file == "venv" for file in project.files):
         candidates += [project.folder / name / "bin/python" for name in VENV_NAMES]
         if uses_uv:
-            candidates.append(project.ask("uv", "python", "find", "--no-python-downloads"))
+            candidates.append(project.output_of("uv", "python", "find", "--no-python-downloads"))
     for candidate in filter(None, (*candidates, "python3", "python")):
         # With -I it imports nothing from the project.
-        if answer := project.ask(candidate, "-I", "-c", DESCRIBE):
+        if answer := project.output_of(candidate, "-I", "-c", DESCRIBE):
             return Interpreter(**json.loads(answer.splitlines()[-1]))
     return None

@@ -21,7 +21,7 @@ def recipe(project: Project) -> Recipe:
     if not (has_tests or (package and has_plain_tests) or project.checks_run("node|npm|npx|pnpm|yarn")):
         return Recipe()
     found = Recipe(manifests=project.paths(*MANIFESTS))
-    if program := project.ask("node", "--print", "process.execPath"):
+    if program := project.output_of("node", "--print", "process.execPath"):
         path = Path(program)
         found.toolchains = installation(path.parents[1]) if path.parent.name == "bin" else installation(path)
     else:

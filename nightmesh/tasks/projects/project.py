@@ -41,7 +41,7 @@ class Project:
         return [self.folder / name for name in names if name in self.files]
 
     def checks_run(self, programs: str) -> bool:
-        """`programs` is a regular expression."""
+        """Whether a check starts one of `programs`, which is a regular expression."""
         return bool(re.search(rf"(?<![\w.-])({programs})(?![\w./-])", self.checks))
 
     def text(self, name: str) -> str:
@@ -66,8 +66,8 @@ class Project:
         inside = frozenset(file.removeprefix(prefix) for file in self.files if file.startswith(prefix))
         return replace(self, folder=self.folder / prefix, files=inside)
 
-    def ask(self, *argv: str | Path, **variables: str) -> str:
-        """What a program prints when the user's shell runs it here, where version managers read the project's files."""
+    def output_of(self, *argv: str | Path, **variables: str) -> str:
+        """What a program prints, or "" if it fails. It runs in the project's folder, as version managers need."""
         try:
             result = subprocess.run(
                 argv,
@@ -97,7 +97,7 @@ def installation(prefix: Path) -> list[Path]:
 
 
 def single_program(name: str) -> list[Path]:
-    """For a program that needs no other file."""
+    """What the sandbox must show for a program that needs no other file: nothing, if it is the system's."""
     found = shutil.which(name)
     return [Path(found).absolute()] if found and installation(Path(found).resolve()) else []
 

@@ -12,7 +12,7 @@ def recipe(project: Project) -> Recipe:
     if not (project.has("Cargo.toml") or project.checks_run("cargo|rustc")):
         return found
     # This is the toolchain itself, and not rustup's ~/.cargo, which holds credentials.
-    if root := project.ask("rustc", "--print", "sysroot", RUSTUP_AUTO_INSTALL="0"):
+    if root := project.output_of("rustc", "--print", "sysroot", RUSTUP_AUTO_INSTALL="0"):
         found.toolchains = installation(Path(root))
     else:
         found.notes.append(missing("rustc"))

@@ -17,7 +17,8 @@ def processes(request: pb.ProcessesRequest) -> pb.ProcessesResponse:
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if request.name.casefold() in (name := _name(process.pid)).casefold():
+            name = _name(process.pid)
+            if request.name.casefold() in name.casefold():
                 memory = process.memory_info().rss
                 found.append(pb.ProcessesResponse.Process(pid=process.pid, name=name, memory_bytes=memory))
     found.sort(key=lambda process: -process.memory_bytes)

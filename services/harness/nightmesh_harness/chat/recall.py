@@ -22,7 +22,7 @@ async def consult_memory(peers: Peers, request: pb.ChatRequest, turn: pb.Turn, *
         if may_write(request) and is_new:
             await _observe(peers, request, turn)
     except MeshError as error:
-        if not error.passes:
+        if not error.is_transient:
             raise
         turn.memory_error = error.message
 

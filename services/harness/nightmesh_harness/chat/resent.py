@@ -115,7 +115,7 @@ class ResentHistory:
         try:
             forgotten = await self._marks.old.forgotten_among(self._user, held)
         except MeshError as error:
-            if not error.passes:
+            if not error.is_transient:
                 raise
             forgotten = set(held)
         for place, question in enumerate(questions):
@@ -127,7 +127,7 @@ class ResentHistory:
         try:
             await marks.catch_up(self._peers)
         except MeshError as error:
-            if not error.passes:
+            if not error.is_transient:
                 raise
             turn.memory_error = error.message
             return False

@@ -93,7 +93,7 @@ class Session:
         try:
             await self.catch_up()
         except MeshError as error:
-            if not error.passes:
+            if not error.is_transient:
                 raise
 
     async def catch_up(self) -> None:
@@ -154,7 +154,7 @@ class Session:
         try:
             await self.catch_up()
         except MeshError as error:
-            if not error.passes:
+            if not error.is_transient:
                 raise
             turn.memory_error = error.message
             return False

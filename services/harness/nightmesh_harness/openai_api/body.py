@@ -11,7 +11,7 @@ from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1 import inference_pb2
 
 Entry = TypeVar("Entry")
-Few = Annotated[list[Entry], Field(max_length=1000, fail_fast=True)]
+BoundedList = Annotated[list[Entry], Field(max_length=1000, fail_fast=True)]
 TokenLimit = Annotated[int, Field(ge=1, lt=2**32)]
 ChoiceWord = Literal["auto", "required", "none"]
 FormatWord = Literal["text", "json_object", "json_schema"]

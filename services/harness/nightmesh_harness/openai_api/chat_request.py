@@ -8,7 +8,7 @@ from nightmesh.core.wire import MAX_MESSAGES
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1 import inference_pb2
 from nightmesh_harness.openai_api import body
-from nightmesh_harness.openai_api.body import Body, ChoiceWord, Few, FormatWord, Schema, TokenLimit
+from nightmesh_harness.openai_api.body import Body, BoundedList, ChoiceWord, FormatWord, Schema, TokenLimit
 
 
 class TextPart(BaseModel):
@@ -33,8 +33,8 @@ class Tool(BaseModel):
 
 class Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: Few[TextPart] | str | None = None
-    tool_calls: Few[Tool] | None = None
+    content: BoundedList[TextPart] | str | None = None
+    tool_calls: BoundedList[Tool] | None = None
     tool_call_id: str | None = None
 
 
@@ -50,12 +50,12 @@ class Format(BaseModel):
 class ChatBody(Body):
     messages: list[Message] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
     stream_options: dict[str, bool] | None = None
-    tools: Few[Tool] | None = None
+    tools: BoundedList[Tool] | None = None
     tool_choice: ChoiceWord | Tool | None = None
     seed: int | None = None
     max_tokens: TokenLimit | None = None
     max_completion_tokens: TokenLimit | None = None
-    stop: Few[str] | str | None = None
+    stop: BoundedList[str] | str | None = None
     n: Literal[1] | None = None
     response_format: Format | None = None
 

@@ -13,7 +13,7 @@ ACCOUNT_TOKEN_HEADER = "X-OpenWebUI-User-Jwt"
 
 
 def user_of(headers: Mapping[str, str], named_in_body: str | None, default_user: str) -> str:
-    """Empty if the request names nobody. An account can set fields of the body, so its front end's header wins."""
+    """Empty if the request names nobody. A front end's header wins over the body, which its users can edit."""
     if owner := caller.get().user:
         return named_in_body or owner  # any other name is refused when the call is authorized
     return _forwarded_account(headers) or named_in_body or default_user

@@ -10,7 +10,7 @@ from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1 import inference_pb2
 from nightmesh_harness.agent.messages import assistant, system, user
 from nightmesh_harness.openai_api import body
-from nightmesh_harness.openai_api.body import Body, ChoiceWord, Few, FormatWord, Schema, TokenLimit
+from nightmesh_harness.openai_api.body import Body, BoundedList, ChoiceWord, FormatWord, Schema, TokenLimit
 
 NOT_STORED = "Responses are not stored here.", "Send the whole conversation in `input`, and set `store` to false."
 
@@ -22,7 +22,7 @@ class TextPart(BaseModel):
 
 class Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
-    content: Few[TextPart] | str
+    content: BoundedList[TextPart] | str
 
 
 class Call(BaseModel):
@@ -33,7 +33,7 @@ class Call(BaseModel):
 
 class CallOutput(BaseModel):
     call_id: str
-    output: Few[TextPart] | str
+    output: BoundedList[TextPart] | str
 
 
 class OtherItem(BaseModel):
@@ -75,7 +75,7 @@ class TextOptions(BaseModel):
 class ResponsesBody(Body):
     input: Annotated[list[Item], Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)] | str
     instructions: str | None = None
-    tools: Few[Tool] | None = None
+    tools: BoundedList[Tool] | None = None
     tool_choice: ChoiceWord | Tool | None = None
     text: TextOptions | None = None
     max_output_tokens: TokenLimit | None = None

@@ -57,18 +57,18 @@ class Routes:
 
     async def models(self, request: web.Request) -> web.Response:
         with observed_call("openai/models", request.headers):
-            self._host.gate.authenticate(request.headers)
+            self._host.authenticator.authenticate(request.headers)
             return web.json_response({"object": "list", "data": [MODEL]})
 
     async def complete(self, request: web.Request) -> web.StreamResponse:
         with observed_call("openai/completions", request.headers):
-            self._host.gate.authenticate(request.headers)
+            self._host.authenticator.authenticate(request.headers)
             body = ChatBody.read(await _content(request))
             return await self._take_turn(request, body, ChatReply(body))
 
     async def respond(self, request: web.Request) -> web.StreamResponse:
         with observed_call("openai/responses", request.headers):
-            self._host.gate.authenticate(request.headers)
+            self._host.authenticator.authenticate(request.headers)
             body = ResponsesBody.read(await _content(request))
             return await self._take_turn(request, body, ResponsesReply(body))
 

@@ -73,7 +73,7 @@ async def _ending_of(run: Run) -> pb.RunEvent.Ended:
     try:
         return await run.work()
     except MeshError as error:
-        if error.passes:  # the store is down, so nothing can be recorded
+        if error.is_transient:  # the store is down, so nothing can be recorded
             raise
         # After a real takeover the store refuses this ending too, so it is seen only when the ledger was replaced.
         return failed(FOREIGN_WORKSPACE if error.reason is Reason.FENCED else str(error))

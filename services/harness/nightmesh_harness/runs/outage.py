@@ -29,5 +29,5 @@ async def through_outages(ledger: Ledger, call: Callable[[], Awaitable[Result]],
     async def attempt() -> Result:
         return await call()
 
-    passes = retry_if_exception(lambda error: isinstance(error, MeshError) and error.passes)
-    return await AsyncRetrying(retry=passes, wait=BACKOFF, before_sleep=record)(attempt)
+    is_transient = retry_if_exception(lambda error: isinstance(error, MeshError) and error.is_transient)
+    return await AsyncRetrying(retry=is_transient, wait=BACKOFF, before_sleep=record)(attempt)

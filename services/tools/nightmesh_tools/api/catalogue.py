@@ -31,12 +31,17 @@ class Tool:
     name: str
     parameters: str  # their names; a trailing ? marks an optional one
     description: str
-    word: Callable[[Any, Any], str]
+    word: Callable[[Any, Any], str]  # puts a request and its response into words for the model
     writes: bool = False
 
     @property
     def method(self) -> str:
+        """The RPC that does the work: ReadFile for read_file."""
         return self.name.title().replace("_", "")
+
+    @property
+    def may_change_files(self) -> bool:
+        return self.writes or self.name == "run_shell"
 
     @property
     def required(self) -> dict[str, bool]:
@@ -44,11 +49,11 @@ class Tool:
 
     def spec(self) -> ToolSpec:
         fields = self._new_request().DESCRIPTOR.fields_by_name
-        properties = {
-            name: {"type": JSON_TYPES.get(fields[name].type, "integer")}
-            | ({"contentMediaType": LONG_TEXT[name]} if name in LONG_TEXT else {})
-            for name in self.required
-        }
+        properties = {}
+        for name in self.required:
+            properties[name] = {"type": JSON_TYPES.get(fields[name].type, "integer")}
+            if name in LONG_TEXT:
+                properties[name]["contentMediaType"] = LONG_TEXT[name]
         required = [name for name, needed in self.required.items() if needed]
         schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
         return ToolSpec(name=self.name, description=self.description, parameters_json=json.dumps(schema))

@@ -16,7 +16,7 @@ from nightmesh.v1 import tools_pb2 as pb
 from nightmesh.v1.tools_pb2_grpc import ToolsServiceServicer
 from nightmesh_tools import machine
 from nightmesh_tools.api import catalogue
-from nightmesh_tools.api.replays import Replays
+from nightmesh_tools.api.idempotency import IdempotentCalls
 from nightmesh_tools.changes import lines, undo
 from nightmesh_tools.code.finding import find_code
 from nightmesh_tools.code.writing import syntax_warning, write_definitions
@@ -40,7 +40,7 @@ class ToolsServicer(ToolsServiceServicer):
     def __init__(self, workspaces: Workspaces, runner: Runner) -> None:
         self._workspaces = workspaces
         self._runner = runner
-        self._replays = Replays()
+        self._idempotent = IdempotentCalls()
         self._search = FolderSearch()
         self._recording_locks = Locks()
 
@@ -53,7 +53,7 @@ class ToolsServicer(ToolsServiceServicer):
                     response.MergeFrom(await to_completion(managed.open_copy, workspace))
                 return response
 
-        return await self._replays.once(request.managed.name or request.in_place.path, request, open_it)
+        return await self._idempotent.once(request.managed.name or request.in_place.path, request, open_it)
 
     async def ListWorkspaces(self, request: pb.ListWorkspacesRequest, context: Context) -> pb.ListWorkspacesResponse:
         page, token = await asyncio.to_thread(
@@ -183,8 +183,8 @@ class ToolsServicer(ToolsServiceServicer):
     ) -> AsyncIterator[list[pb.FileChange]]:
         """The list is filled, on the way out, with what the call changed."""
         changes: list[pb.FileChange] = []
-        may_change = request.change_set and (tool.writes or tool.name == "run_shell")
-        if not may_change or not (workspace := self._workspaces.get(request.workspace)).writable:
+        workspace = self._workspaces.get(request.workspace) if request.change_set and tool.may_change_files else None
+        if not workspace or not workspace.writable:
             yield changes
             return
         async with self._recording_locks[request.workspace]:
@@ -201,8 +201,10 @@ class ToolsServicer(ToolsServiceServicer):
         return await self._change(request, lambda workspace, _: to_completion(change, workspace, request))
 
     async def _change(self, request: Any, change: Callable[[Workspace, Any], Awaitable[Response]]) -> Response:
-        async def alone() -> Response:
+        """Runs a change under the workspace's lock and fencing token, once for each request id."""
+
+        async def locked() -> Response:
             async with self._workspaces.changing(request.workspace, request.fencing_token) as workspace:
                 return await change(workspace, request)
 
-        return await self._replays.once(request.workspace, request, alone)
+        return await self._idempotent.once(request.workspace, request, locked)

@@ -2,11 +2,10 @@
 
 import os
 import stat
-import uuid
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from nightmesh_tools.files.boundary import open_file, open_folder
+from nightmesh_tools.files.boundary import open_file, replace_file
 
 MAX_BYTES = 4 * 2**20
 
@@ -24,16 +23,4 @@ def read_contents(root: Path, path: PurePosixPath) -> Contents:
 
 
 def put_contents(root: Path, path: PurePosixPath, contents: Contents) -> None:
-    draft = f".nightmesh-{uuid.uuid4().hex}"
-    with open_folder(root, path.parent, create=True) as folder:
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(contents.data)
-                file.flush()
-                os.fchmod(descriptor, contents.mode)
-                os.fsync(descriptor)
-            os.replace(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
-        except OSError:
-            os.unlink(draft, dir_fd=folder)
-            raise
+    replace_file(root, path, contents.data, contents.mode)

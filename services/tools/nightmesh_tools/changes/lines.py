@@ -7,11 +7,10 @@ from nightmesh.core.errors import MeshError, Reason, require
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh_tools.changes.contents import MAX_BYTES, Contents, put_contents, read_contents
 from nightmesh_tools.excerpt import printable
-from nightmesh_tools.files.boundary import explained, locate
-from nightmesh_tools.files.endings import with_endings_of
+from nightmesh_tools.files.boundary import explaining_errors, locate
+from nightmesh_tools.files.endings import BYTE_ORDER_MARK, with_endings_of
 from nightmesh_tools.workspaces.workspace import Workspace
 
-BYTE_ORDER_MARK = "\ufeff"
 LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
@@ -48,7 +47,7 @@ def remove_line(workspace: Workspace, request: pb.RemoveLineRequest) -> pb.Remov
 def _open(workspace: Workspace, name: str) -> tuple[PurePosixPath, str, int]:
     path = locate(workspace.root, name)
     workspace.check_writable(path)
-    with explained(workspace.root, path):
+    with explaining_errors(workspace.root, path):
         contents = read_contents(workspace.root, path)
     if len(contents.data) > MAX_BYTES or b"\0" in contents.data:
         raise MeshError(Reason.FILE_UNUSABLE, f"{name} is binary, or over 4 MiB.", "Change it with run_shell.")
@@ -59,5 +58,5 @@ def _open(workspace: Workspace, name: str) -> tuple[PurePosixPath, str, int]:
 
 
 def _save(workspace: Workspace, path: PurePosixPath, text: str, mode: int) -> None:
-    with explained(workspace.root, path):
+    with explaining_errors(workspace.root, path):
         put_contents(workspace.root, path, Contents(text.encode(), mode))

@@ -21,7 +21,7 @@ from nightmesh.storage.store import opaque
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh_tools.changes.contents import MAX_BYTES, Contents, put_contents, read_contents
 from nightmesh_tools.excerpt import printable
-from nightmesh_tools.files.boundary import explained, locate, open_folder, walk
+from nightmesh_tools.files.boundary import explaining_errors, locate, open_folder, status_of, walk
 from nightmesh_tools.workspaces.workspace import Workspace
 
 KEPT_CHANGE_SETS = 20
@@ -87,7 +87,8 @@ def record_changes(workspace: Workspace, change_set: str, baseline: Baseline) ->
             changes.append(pb.FileChange(path=printable(path), diff=diff))
     if manifest:
         save_atomically(folder / MANIFEST, json.dumps(manifest).encode())
-        for old in sorted(folder.parent.iterdir(), key=lambda kept: kept.stat().st_mtime_ns)[:-KEPT_CHANGE_SETS]:
+        oldest_first = sorted(folder.parent.iterdir(), key=lambda kept: kept.stat().st_mtime_ns)
+        for old in oldest_first[:-KEPT_CHANGE_SETS]:
             shutil.rmtree(old)
     return sorted(changes, key=lambda change: not change.irreversible)[:REPORTED_CHANGES]
 
@@ -113,7 +114,7 @@ def undo_changes(workspace: Workspace, request: pb.UndoChangesRequest) -> pb.Und
 
 
 def _restore(root: Path, path: PurePosixPath, contents: Contents | None) -> None:
-    with explained(root, path):
+    with explaining_errors(root, path):
         if contents:
             put_contents(root, path, contents)
         else:
@@ -126,9 +127,7 @@ def _versions(root: Path, only: str | None) -> dict[str, tuple[int, int]]:
     statuses = {}
     with suppress(OSError):
         if only is not None:
-            place = PurePosixPath(only)
-            with open_folder(root, place.parent) as folder:
-                statuses[only] = os.stat(place.name, dir_fd=folder, follow_symlinks=False)
+            statuses[only] = status_of(root, PurePosixPath(only))
         else:
             files = (
                 (path, entry) for path, entry in walk(root, PurePosixPath()) if entry.is_file(follow_symlinks=False)
@@ -159,8 +158,9 @@ def _diff(path: str, before: Contents | None, after: Contents | None) -> str:
     new_lines = new.decode(errors="replace").splitlines()
     if len(set(old_lines) ^ set(new_lines)) > COMPARED_LINES:
         return f"{path} went from {len(old_lines):,} lines to {len(new_lines):,}, too many to show."
-    names = f"a/{path}" if before else "/dev/null", f"b/{path}" if after else "/dev/null"
-    lines = list(islice(difflib.unified_diff(old_lines, new_lines, *names, lineterm=""), DIFF_LINES + 1))
+    old_name = f"a/{path}" if before else "/dev/null"
+    new_name = f"b/{path}" if after else "/dev/null"
+    lines = list(islice(difflib.unified_diff(old_lines, new_lines, old_name, new_name, lineterm=""), DIFF_LINES + 1))
     if len(lines) > DIFF_LINES:
         lines[-1] = "[the rest of the diff is left out]"
     return "\n".join(line[:DIFF_WIDTH] for line in lines) or f"{path} changed, with no change to its lines."

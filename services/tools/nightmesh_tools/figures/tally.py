@@ -8,7 +8,7 @@ from pathlib import Path
 from nightmesh.core.errors import MeshError, Reason, did_you_mean, require
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh_tools.figures.tables import Table, table_in
-from nightmesh_tools.files.boundary import explained, locate, open_file
+from nightmesh_tools.files.boundary import explaining_errors, locate, open_file
 
 MAX_BYTES = 16 * 2**20
 SHOWN_COLUMNS = 3
@@ -112,7 +112,7 @@ def _natural_order(text: str) -> list[str]:
 
 def _read(root: Path, path: str) -> str:
     place = locate(root, path)
-    with explained(root, place), open_file(root, place) as file:
+    with explaining_errors(root, place), open_file(root, place) as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES or b"\0" in content:
         raise MeshError(Reason.FILE_UNUSABLE, f"{path} is binary, or over 16 MiB.", "Use run_shell on it.")

@@ -7,6 +7,7 @@ following no link, so a link that is swapped in between the two steps fails inst
 import errno
 import os
 import stat
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from difflib import get_close_matches
@@ -38,7 +39,7 @@ def locate(root: Path, path: str) -> PurePosixPath:
 
 
 @contextmanager
-def explained(root: Path, path: PurePosixPath) -> Iterator[None]:
+def explaining_errors(root: Path, path: PurePosixPath) -> Iterator[None]:
     """Turn the system's errors about `path` into ones that say what to call instead."""
     try:
         yield
@@ -75,13 +76,51 @@ def open_in(folder: int, name: str) -> BinaryIO:
     mode = os.fstat(descriptor).st_mode
     if not stat.S_ISREG(mode):
         os.close(descriptor)
-        raise OSError(errno.EISDIR, "it is a folder") if stat.S_ISDIR(mode) else OSError(0, "it is not a regular file")
+        if stat.S_ISDIR(mode):
+            raise OSError(errno.EISDIR, "it is a folder")
+        raise OSError(0, "it is not a regular file")
     return os.fdopen(descriptor, "rb")
 
 
 def open_file(root: Path, path: PurePosixPath) -> BinaryIO:
     with open_folder(root, path.parent) as folder:
         return open_in(folder, path.name)
+
+
+def status_of(root: Path, path: PurePosixPath) -> os.stat_result:
+    with open_folder(root, path.parent) as folder:
+        return os.stat(path.name or ".", dir_fd=folder, follow_symlinks=False)
+
+
+def replace_file(root: Path, path: PurePosixPath, content: bytes, mode: int | None = None) -> None:
+    """Writes a file atomically, making its folders. With no `mode`, a file that is there keeps its own."""
+    draft = f".nightmesh-{uuid.uuid4().hex}"
+    with open_folder(root, path.parent, create=True) as folder:
+        if mode is None:
+            mode = _mode_in(folder, path.name)
+        descriptor = os.open(
+            draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600, dir_fd=folder
+        )
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(content)
+                file.flush()
+                if mode is not None:
+                    os.fchmod(descriptor, mode)
+                os.fsync(descriptor)
+            os.replace(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
+        except OSError:
+            os.unlink(draft, dir_fd=folder)
+            raise
+
+
+def _mode_in(folder: int, name: str) -> int | None:
+    """None unless the name is a regular file."""
+    try:
+        mode = os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode
+    except FileNotFoundError:
+        return None
+    return stat.S_IMODE(mode) if stat.S_ISREG(mode) else None
 
 
 def walk(
@@ -108,6 +147,7 @@ def walk(
 
 
 def _nearest(root: Path, missing: PurePosixPath) -> str:
+    """A hint that names the existing path most like a missing one."""
     anchor = next((parent for parent in missing.parents if os.path.isdir(root / parent)), PurePosixPath())  # noqa: PTH112
     paths = []
     with suppress(OSError):

@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 # A file that was converted twice has two carriage returns.
 ENDING = re.compile(r"(?<!\r)\r*\n")
 NEIGHBOURS = 2
+BYTE_ORDER_MARK = "\ufeff"
 
 
 def with_plain_newlines(text: str) -> str:

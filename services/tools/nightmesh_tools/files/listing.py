@@ -13,7 +13,7 @@ from nightmesh.core.errors import require
 from nightmesh.server.paging import page_of
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh_tools.excerpt import printable
-from nightmesh_tools.files.boundary import explained, locate, open_file, open_folder, walk
+from nightmesh_tools.files.boundary import explaining_errors, locate, open_file, status_of, walk
 from nightmesh_tools.files.reading import is_binary, lines_of, shortened
 
 PEEKED_FILES = 5
@@ -83,7 +83,7 @@ def _matching(root: Path, folder: str, pattern: str, *, recursive: bool) -> Iter
     # fnmatch's `*` crosses folders, so `**/` only has to be allowed to match nothing.
     glob = pattern.removeprefix("./").replace("/**/", "/*")
     globs = [glob, glob.removeprefix("**/")]
-    with explained(root, start):
+    with explaining_errors(root, start):
         for path, entry in walk(root, start, recursive=recursive or by_path):
             names = (path, path.removeprefix(f"{start}/")) if by_path else (entry.name,)
             if not pattern or any(fnmatchcase(name, glob) for name in names for glob in globs):
@@ -91,14 +91,14 @@ def _matching(root: Path, folder: str, pattern: str, *, recursive: bool) -> Iter
 
 
 def _files(root: Path, path: str, pattern: str) -> Iterator[str]:
-    if os.path.isfile(root / (place := locate(root, path))):  # noqa: PTH113  Path.is_file raises on a long name
+    place = locate(root, path)
+    if os.path.isfile(root / place):  # noqa: PTH113  Path.is_file raises on a long name
         return iter([str(place)])
     found = _matching(root, path, pattern, recursive=True)
     return (file for file, entry in found if entry.is_file(follow_symlinks=False))
 
 
 def _size(root: Path, path: str) -> int:
-    place = PurePosixPath(path)
-    with suppress(OSError), open_folder(root, place.parent) as folder:
-        return os.stat(place.name, dir_fd=folder, follow_symlinks=False).st_size
+    with suppress(OSError):
+        return status_of(root, PurePosixPath(path)).st_size
     return 0

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from nightmesh.core.errors import MeshError, Reason, require
 from nightmesh.v1 import tools_pb2 as pb
-from nightmesh_tools.files.boundary import explained, locate, open_file
+from nightmesh_tools.files.boundary import explaining_errors, locate, open_file
 
 WINDOW = 6000
 MAX_LINE_BYTES = 2**20
@@ -39,7 +39,8 @@ def read_file(root: Path, request: pb.ReadFileRequest) -> pb.ReadFileResponse:
 
 def tail_log(root: Path, request: pb.TailLogRequest) -> pb.TailLogResponse:
     with open_text(root, request.path) as file:
-        start = file.seek(max(0, file.seek(0, os.SEEK_END) - WINDOW))
+        size = file.seek(0, os.SEEK_END)
+        start = file.seek(max(0, size - WINDOW))
         lines = list(islice(lines_of(file), WINDOW))
     whole = lines[1:] if start and len(lines) > 1 else lines
     return pb.TailLogResponse(text="".join(f"{line}\n" for line in whole[-(request.lines or 20) :]))
@@ -48,7 +49,7 @@ def tail_log(root: Path, request: pb.TailLogRequest) -> pb.TailLogResponse:
 @contextmanager
 def open_text(root: Path, path: str) -> Iterator[BinaryIO]:
     place = locate(root, path)
-    with explained(root, place), open_file(root, place) as file:
+    with explaining_errors(root, place), open_file(root, place) as file:
         require_not_binary(file, path)
         yield file
 
@@ -60,7 +61,7 @@ def require_not_binary(file: BinaryIO, path: str) -> None:
 
 
 def require_utf8(file: BinaryIO, path: str) -> None:
-    """Text shown in the wrong encoding would be written back destroyed. The file is left at its start."""
+    """Refuses any other encoding, whose text a model would write back garbled. It rewinds the file."""
     decoder = codecs.getincrementaldecoder("utf-8")()
     line = 1
     try:
@@ -76,20 +77,21 @@ def require_utf8(file: BinaryIO, path: str) -> None:
 
 
 def is_binary(file: BinaryIO) -> bool:
-    """Git's own test."""
+    """Whether there is a NUL near the start, which is git's own test."""
     return b"\0" in os.pread(file.fileno(), 8000, 0)
 
 
 def lines_of(file: BinaryIO) -> Iterator[str]:
-    """Without their endings. Of a line over a megabyte, only the start."""
-    while line := (rest := file.readline(MAX_LINE_BYTES)):
+    """The lines without their endings. A line over a megabyte is cut there."""
+    while line := file.readline(MAX_LINE_BYTES):
+        rest = line
         while len(rest) == MAX_LINE_BYTES and not rest.endswith(b"\n"):
             rest = file.readline(MAX_LINE_BYTES)
         yield line.decode(errors="replace").removeprefix("\ufeff").rstrip("\r\n")
 
 
-def shortened(line: str, most: int) -> str:
-    return line if len(line) <= most else f"{line[:most]} {CUT_MARK}"
+def shortened(line: str, limit: int) -> str:
+    return line if len(line) <= limit else f"{line[:limit]} {CUT_MARK}"
 
 
 def _count_lines(file: BinaryIO) -> int:

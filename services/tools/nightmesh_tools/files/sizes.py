@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from nightmesh.v1 import tools_pb2 as pb
-from nightmesh_tools.files.boundary import explained, locate, open_folder, walk
+from nightmesh_tools.files.boundary import explaining_errors, locate, open_folder, status_of, walk
 
 BLOCK_BYTES = 512
 
@@ -16,7 +16,7 @@ def dir_size(root: Path, request: pb.DirSizeRequest) -> pb.DirSizeResponse:
     path = locate(root, request.path)
     response = pb.DirSizeResponse()
     linked = set()
-    with explained(root, path):
+    with explaining_errors(root, path):
         for status in _statuses(root, path):
             is_file = stat.S_ISREG(status.st_mode)
             response.files += is_file
@@ -31,8 +31,8 @@ def dir_size(root: Path, request: pb.DirSizeRequest) -> pb.DirSizeResponse:
 
 def disk_space(root: Path, request: pb.DiskSpaceRequest) -> pb.DiskSpaceResponse:
     path = locate(root, request.path)
-    with explained(root, path):
-        is_folder = stat.S_ISDIR(_status(root, path).st_mode)
+    with explaining_errors(root, path):
+        is_folder = stat.S_ISDIR(status_of(root, path).st_mode)
         with open_folder(root, path if is_folder else path.parent) as folder:
             disk = os.fstatvfs(folder)
     return pb.DiskSpaceResponse(
@@ -42,13 +42,9 @@ def disk_space(root: Path, request: pb.DiskSpaceRequest) -> pb.DiskSpaceResponse
     )
 
 
-def _status(root: Path, path: PurePosixPath) -> os.stat_result:
-    with open_folder(root, path.parent) as folder:
-        return os.stat(path.name or ".", dir_fd=folder, follow_symlinks=False)
-
-
 def _statuses(root: Path, path: PurePosixPath) -> Iterator[os.stat_result]:
-    yield (top := _status(root, path))
+    top = status_of(root, path)
+    yield top
     if stat.S_ISDIR(top.st_mode):
         for _, entry in walk(root, path, with_git=True):
             with suppress(FileNotFoundError):

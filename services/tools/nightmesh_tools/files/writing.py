@@ -1,8 +1,6 @@
 """Changing a file atomically, so that it stays the kind of file it was."""
 
 import os
-import stat
-import uuid
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import PurePosixPath
@@ -10,20 +8,19 @@ from pathlib import PurePosixPath
 from nightmesh.core.errors import MeshError, Reason, require
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh_tools.excerpt import printable
-from nightmesh_tools.files.boundary import explained, locate, open_file, open_folder
-from nightmesh_tools.files.endings import with_endings_of, with_plain_newlines
+from nightmesh_tools.files.boundary import explaining_errors, locate, open_file, replace_file
+from nightmesh_tools.files.endings import BYTE_ORDER_MARK, with_endings_of, with_plain_newlines
 from nightmesh_tools.files.reading import CUT_MARK, open_text, require_not_binary, require_utf8, shortened
 from nightmesh_tools.workspaces.workspace import Workspace
 
 MAX_EDIT_BYTES = 4 * 2**20
-BYTE_ORDER_MARK = "\ufeff"
 
 
 def write_file(workspace: Workspace, request: pb.WriteFileRequest) -> pb.WriteFileResponse:
     path = locate(workspace.root, request.path)
     workspace.check_writable(path, request.content.encode())
     before = ""
-    with explained(workspace.root, path), suppress(FileNotFoundError), open_file(workspace.root, path) as file:
+    with explaining_errors(workspace.root, path), suppress(FileNotFoundError), open_file(workspace.root, path) as file:
         require_not_binary(file, request.path)
         require_utf8(file, request.path)
         # Only the form is taken from it, so a character that is cut in two here is no loss.
@@ -43,7 +40,8 @@ def edit_file(workspace: Workspace, request: pb.EditFileRequest) -> pb.EditFileR
         before = file.read().decode()
     text = with_plain_newlines(before)
     old = with_plain_newlines(request.old_text)
-    if (count := text.count(old)) != 1:
+    count = text.count(old)
+    if count != 1:
         raise _mismatch(request.path, text, old, count)
     edited = text.replace(old, with_plain_newlines(request.new_text))
     workspace.check_writable(path, edited.encode())
@@ -60,26 +58,9 @@ def _save(workspace: Workspace, path: PurePosixPath, before: str, text: str) -> 
     if before.startswith(BYTE_ORDER_MARK):
         text = BYTE_ORDER_MARK + text.removeprefix(BYTE_ORDER_MARK)
     content = text.encode()
-    with explained(workspace.root, path), open_folder(workspace.root, path.parent, create=True) as folder:
-        _replace(folder, path.name, content)
+    with explaining_errors(workspace.root, path):
+        replace_file(workspace.root, path, content)
     return len(content)
-
-
-def _replace(folder: int, name: str, content: bytes) -> None:
-    draft = f".nightmesh-{uuid.uuid4().hex}"
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            with suppress(FileNotFoundError):
-                if stat.S_ISREG(mode := os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
-                    os.fchmod(descriptor, stat.S_IMODE(mode))
-            file.write(content)
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-    except OSError:
-        os.unlink(draft, dir_fd=folder)
-        raise
 
 
 def _mismatch(path: str, text: str, old: str, count: int) -> MeshError:

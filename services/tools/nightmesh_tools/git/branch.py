@@ -94,7 +94,7 @@ class Branch:
         if self._managed.owner:
             trailers[OWNER_TRAILER] = self._managed.owner
         footer = "".join(f"{key}: {_one_line(value)}\n" for key, value in sorted(trailers.items()))
-        commit = self._git("commit-tree", request.snapshot, "-p", head, given=f"{subject}\n\n{footer}")
+        commit = self._git("commit-tree", request.snapshot, "-p", head, stdin=f"{subject}\n\n{footer}")
         self._git("update-ref", "HEAD", commit, head)
         return pb.CommitResponse(commit=commit, publish_error=self._publish(commit))
 
@@ -102,7 +102,9 @@ class Branch:
         for given in filter(None, (request.after, request.page_token)):
             require(OBJECT_ID.fullmatch(given), f"{given!r} is not a commit's id.", "Give all of its digits.")
         size = page_size_of(request)
-        span = [request.page_token or "HEAD", *([f"^{request.after}"] if request.after else [])]
+        span = [request.page_token or "HEAD"]
+        if request.after:
+            span.append(f"^{request.after}")
         commits = self._log("--first-parent", "--ignore-missing", f"-{size + 1}", *span)
         next_page = commits[size].id if len(commits) > size else ""
         return pb.ListCommitsResponse(commits=commits[:size], next_page_token=next_page)
@@ -115,12 +117,13 @@ class Branch:
         return [_read_commit(printable(entry)) for entry in self._git.paths("log", LOG_FORMAT, *arguments, "--")]
 
     def _remove_stale_locks(self) -> None:
-        """A killed git leaves them, and only this service, one call at a time, runs git here."""
+        """A killed git leaves lock files. None is in use, since only this service runs git here, one call at a time."""
         for pattern in ("*.lock", "git/*.lock", "set-up-git/*.lock", "git/refs/**/*.lock", "git/modules/*/**/*.lock"):
             for lock in self._workspace.state.glob(pattern):
                 lock.unlink()
 
     def _follow_source(self, refs: Mapping[str, str], before_moving: Callable[[], None]) -> None:
+        """Chooses the head. docs/repositories.md has the cases: merged, deleted, moved, or left as it was."""
         git = self._git
         ours = git.resolve("HEAD")
         source_head = git("rev-parse", SOURCE_HEAD)
@@ -146,7 +149,10 @@ class Branch:
             git("update-ref", "-d", self._ref)
         git("update-ref", ref, head)
         git("symbolic-ref", "HEAD", ref)
-        git("update-ref", *([PUBLISHED, theirs] if theirs else ["-d", PUBLISHED]))
+        if theirs:
+            git("update-ref", PUBLISHED, theirs)
+        else:
+            git("update-ref", "-d", PUBLISHED)
 
     def _choose_branch(self, refs: Mapping[str, str]) -> tuple[str, str | None]:
         """The branch to publish, and its commit in the source if it is there already."""
@@ -172,7 +178,10 @@ class Branch:
             yield False, f"{HEADS}nightmesh-{name}-{number}"
 
     def _is_ours(self, tip: str, *, is_usual: bool) -> bool:
-        """Under the usual name, anything but another owner's work. Under another, only this run's."""
+        """Whether this run may go on from an existing branch.
+
+        A branch with the usual name is ours unless it holds another owner's work. Any other must end in our commit.
+        """
         latest = self._latest_commit_of_a_run(tip) if is_usual else self._log("-1", tip)[0]
         if latest is None:
             return True

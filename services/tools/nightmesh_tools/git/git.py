@@ -53,9 +53,9 @@ class Git:
     objects: Path | None = None
 
     @staticmethod
-    def in_checkout(folder: Path, *arguments: str, given: str = "") -> str:
+    def in_checkout(folder: Path, *arguments: str, stdin: str = "") -> str:
         """Ask the user's own repository something, with the user's own settings."""
-        return _as_text(_run(["git"], arguments, folder, _operators_environment(), given))
+        return _as_text(_run(["git"], arguments, folder, _operators_environment(), stdin))
 
     @property
     def head_ref(self) -> str:
@@ -65,15 +65,15 @@ class Git:
     def with_index(self, index: Path) -> "Git":
         return replace(self, index=index)
 
-    def __call__(self, *arguments: str, given: str = "", remote: bool = False) -> str:
-        return _as_text(self.output(*arguments, given=given, remote=remote))
+    def __call__(self, *arguments: str, stdin: str = "", remote: bool = False) -> str:
+        return _as_text(self.output(*arguments, stdin=stdin, remote=remote))
 
-    def output(self, *arguments: str, given: str = "", remote: bool = False) -> bytes:
+    def output(self, *arguments: str, stdin: str = "", remote: bool = False) -> bytes:
         environment = _operators_environment() if remote else self._environment()
-        return _run(self._program(), arguments, self.tree, environment, given)
+        return _run(self._program(), arguments, self.tree, environment, stdin)
 
     def attempt(self, *arguments: str) -> str | None:
-        """For a command whose failure is an answer."""
+        """Returns None if the command fails, for commands whose failure means "no"."""
         try:
             return self(*arguments)
         except MeshError:
@@ -95,7 +95,7 @@ class Git:
             _run(self._program(), ("index-pack", "--stdin"), self.tree, self._environment(), pack)
 
     def link(self) -> None:
-        """For the model's own `git log`. The service never reads this file."""
+        """Writes the tree's `.git` file, so that the model's `git log` works. The service never reads it."""
         (self.tree / ".git").write_text(f"gitdir: {self.directory}\n", encoding="utf-8")
 
     def changes(self, *sides: str) -> list[Change]:
@@ -112,12 +112,12 @@ class Git:
 
     def stage(self, paths: Iterable[str]) -> None:
         if listed := "".join(f"{path}\0" for path in paths):
-            self("update-index", "--add", "--replace", "-z", "--stdin", given=listed)
+            self("update-index", "--add", "--replace", "-z", "--stdin", stdin=listed)
 
     def set_entries(self, entries: Iterable[tuple[str, str, str]]) -> None:
         """Put (mode, object id, path) in the index, whatever the files hold. A mode of zeros removes the path."""
         if listed := "".join(f"{mode} {object_id}\t{path}\0" for mode, object_id, path in entries):
-            self("update-index", "-z", "--index-info", given=listed)
+            self("update-index", "-z", "--index-info", stdin=listed)
 
     def resolve(self, name: str) -> str | None:
         return self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", name)
@@ -162,14 +162,14 @@ def _run(
     arguments: Sequence[str],
     folder: Path,
     environment: dict[str, str],
-    given: str | IO[bytes],
+    stdin: str | IO[bytes],
     into: IO[bytes] | None = None,
 ) -> bytes:
     try:
         result = subprocess.run(
             [*program, *arguments],
-            input=os.fsencode(given) if isinstance(given, str) else None,
-            stdin=None if isinstance(given, str) else given,
+            input=os.fsencode(stdin) if isinstance(stdin, str) else None,
+            stdin=None if isinstance(stdin, str) else stdin,
             stdout=into or subprocess.PIPE,
             stderr=subprocess.PIPE,
             cwd=folder,

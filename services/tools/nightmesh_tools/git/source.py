@@ -74,12 +74,12 @@ class Source:
         held = dict(line.split(" ") for line in copy("for-each-ref", "--format=%(refname) %(objectname)").splitlines())
         span = [*wanted.values(), *(f"^{object_id}" for object_id in held.values())]
         options = ("--missing=allow-any", "--ignore-missing", "--stdin")
-        copy.take_objects(Path(self.location), self._ask(*LIST_OBJECTS, *options, given="\n".join(span) + "\n"))
+        copy.take_objects(Path(self.location), self._ask(*LIST_OBJECTS, *options, stdin="\n".join(span) + "\n"))
         if boundary := self._read("shallow"):
             (copy.directory / "shallow").write_bytes(boundary)
         stale = [ref for ref in held if ref.startswith(TAGS) and ref not in wanted]
-        copy("update-ref", "--stdin", given="".join(f"delete {ref}\n" for ref in stale))
-        copy("update-ref", "--stdin", given="".join(f"update {ref} {new}\n" for ref, new in wanted.items()))
+        copy("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in stale))
+        copy("update-ref", "--stdin", stdin="".join(f"update {ref} {new}\n" for ref, new in wanted.items()))
 
     @cached_property
     def _settings(self) -> dict[str, str]:
@@ -95,5 +95,5 @@ class Source:
                 return Path(self.location, self._ask("rev-parse", "--git-path", name)).read_bytes()
         return b""
 
-    def _ask(self, *arguments: str, given: str = "") -> str:
-        return Git.in_checkout(Path(self.location), *arguments, given=given)
+    def _ask(self, *arguments: str, stdin: str = "") -> str:
+        return Git.in_checkout(Path(self.location), *arguments, stdin=stdin)

@@ -67,7 +67,7 @@ class Worktree:
         made = self.read_set_up().paths
         changes = self._stage(made)
         if refused := self._forbidden(changes):
-            self._git("reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul", given="\0".join(refused))
+            self._git("reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul", stdin="\0".join(refused))
             changes = self._git.changes("--cached", "HEAD")
         refused += [path for path in self._submodules.changed_files() if path not in made]
         self._link_git_directories()
@@ -91,7 +91,7 @@ class Worktree:
             git.set_entries((change.new_mode, change.new_id, change.path) for change in taken)
         if omit:
             omitted = "".join(f"{path}\0" for path in git.paths("ls-files") if printable(path) in omit)
-            git("update-index", "--force-remove", "-z", "--stdin", given=omitted)
+            git("update-index", "--force-remove", "-z", "--stdin", stdin=omitted)
         return git("write-tree")
 
     def check_snapshot(self, snapshot: str) -> None:

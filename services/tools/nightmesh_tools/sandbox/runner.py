@@ -81,7 +81,7 @@ class Runner:
                 if setup.has_cargo_config:
                     self._show(access, (await asyncio.to_thread(read_mirrors)).crate_folders())
                 if setup.has_go_builds:
-                    await to_completion(setup.lend_go_builds, scratch)
+                    await to_completion(setup.copy_go_cache, scratch)
             return await self._run(command, access, scratch, seconds or DEFAULT_SECONDS)
 
     async def set_up(self, workspace: Workspace, command: str, *, network: bool) -> CommandResult:
@@ -173,7 +173,10 @@ class Runner:
         self, pid: int, ended: asyncio.Task[int], output: Excerpt, deadline: float
     ) -> CommandResult.Limit.ValueType:
         """Wait for the command to end, or to pass a limit that no single process's ulimit can hold."""
-        while not (await asyncio.wait([ended], timeout=WATCH_SECONDS))[0]:
+        while True:
+            done, _ = await asyncio.wait([ended], timeout=WATCH_SECONDS)
+            if done:
+                return CommandResult.LIMIT_UNSPECIFIED
             if time.monotonic() >= deadline:
                 return CommandResult.LIMIT_TIME
             if output.size > self._settings.command_output_mb * MIB:
@@ -183,7 +186,6 @@ class Runner:
                 return CommandResult.LIMIT_PROCESSES
             if memory > self._settings.command_memory_mb * MIB:
                 return CommandResult.LIMIT_MEMORY
-        return CommandResult.LIMIT_UNSPECIFIED
 
 
 def _check_command(command: str) -> None:

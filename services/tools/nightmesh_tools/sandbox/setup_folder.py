@@ -23,14 +23,8 @@ class SetupFolder:
         return [self._venv / "bin", self.path / "bin"]
 
     def variables_for_setup(self) -> dict[str, str]:
-        return (
-            self._always()
-            | self._downloads()
-            | {
-                "GOCACHE": str(self._go_builds),
-                "UV_PYTHON_INSTALL_DIR": str(self.path / "python"),
-            }
-        )
+        built = {"GOCACHE": str(self._go_builds), "UV_PYTHON_INSTALL_DIR": str(self.path / "python")}
+        return self._always() | self._downloads() | built
 
     def variables_for_commands(self, *, network: bool) -> dict[str, str]:
         variables = self._always()
@@ -49,7 +43,7 @@ class SetupFolder:
     def has_go_builds(self) -> bool:
         return self._go_builds.is_dir() and not self._go_builds.is_symlink()
 
-    def lend_go_builds(self, home: Path) -> None:
+    def copy_go_cache(self, home: Path) -> None:
         """Go needs a cache that it can write, and with an empty one it compiles its standard library again."""
 
         def link_or_copy(source: str, target: str) -> None:

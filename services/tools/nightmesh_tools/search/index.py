@@ -124,7 +124,7 @@ class FolderIndex:
 
 
 def query_words(text: str) -> list[str]:
-    """Those that carry meaning. Chinese is matched by pairs of characters, and the index stems English itself."""
+    """The words to search for. Chinese is matched by pairs of characters, and the index stems English itself."""
     words: list[str] = []
     for word in WORD.findall(text.casefold()):
         terms = terms_of(word)
@@ -153,7 +153,7 @@ def _counted_size(version: tuple[int, int]) -> int:
 
 
 def _spaced(text: str) -> str:
-    """Chinese has no spaces, so a separator that the text cannot hold makes each character a token."""
+    """Puts a control character around each Chinese character, so that the index takes it for a word."""
     return text if text.isascii() else HAN_CHARACTER.sub("\x1f\\g<0>\x1f", text)
 
 

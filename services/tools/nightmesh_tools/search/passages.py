@@ -58,7 +58,7 @@ class FolderSearch:
 
 
 def _candidates(root: Path, index: FolderIndex, query: str, room: int) -> Iterator[pb.Passage]:
-    """In the order in which they deserve the room."""
+    """Passages, best first: those of named files, then search hits, then short files as filler."""
     words = query_words(query)
     described: set[str] = set()
 
@@ -150,7 +150,7 @@ def _overview(index: FolderIndex) -> str:
 
 
 def _shortened(query: str) -> str:
-    """Around pasted text, the request is at the start or the end."""
+    """Keeps the two ends of a long message, since the request comes before or after any pasted text."""
     half = MAX_QUERY_CHARACTERS // 2
     return query if len(query) <= MAX_QUERY_CHARACTERS else f"{query[:half]} {query[-half:]}"
 

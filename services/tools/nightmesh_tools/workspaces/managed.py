@@ -9,8 +9,8 @@ from nightmesh.v1 import tools_pb2 as pb
 from nightmesh_tools.git.branch import Branch
 from nightmesh_tools.git.worktree import Worktree
 from nightmesh_tools.sandbox.runner import Runner
+from nightmesh_tools.workspaces.full_disk import full_disk, is_full
 from nightmesh_tools.workspaces.removal import remove_tree
-from nightmesh_tools.workspaces.room import full_disk, is_full
 from nightmesh_tools.workspaces.workspace import Workspace
 
 

@@ -16,7 +16,7 @@ from nightmesh.server.locks import Locks
 from nightmesh.storage.store import fenced, opaque
 from nightmesh.v1 import tools_pb2 as pb
 from nightmesh_tools.settings import ToolsSettings
-from nightmesh_tools.workspaces.room import blaming_a_full_disk
+from nightmesh_tools.workspaces.full_disk import reporting_a_full_disk
 from nightmesh_tools.workspaces.workspace import RECORD, Workspace
 
 MANAGED_PREFIX = "run-"
@@ -52,7 +52,7 @@ class Workspaces:
             workspace = self.get(workspace_id)
             if fencing_token < workspace.record.fencing_token:
                 raise fenced()
-            with blaming_a_full_disk(self._folder):
+            with reporting_a_full_disk(self._folder):
                 yield workspace
 
     @asynccontextmanager
@@ -67,7 +67,7 @@ class Workspaces:
                 if earlier.record.managed != record.managed and earlier.is_checked_out:
                     message = f"The workspace {record.managed.name} is a copy of {earlier.record.managed.source}."
                     raise MeshError(Reason.BAD_REQUEST, message, "Choose another name, or call DeleteWorkspace.")
-            with blaming_a_full_disk(self._folder):
+            with reporting_a_full_disk(self._folder):
                 if earlier != workspace:
                     workspace.state.mkdir(exist_ok=True)
                     if record.HasField("empty"):

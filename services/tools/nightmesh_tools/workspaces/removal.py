@@ -43,6 +43,7 @@ def sweep(root: Path, keep: Callable[[str], bool]) -> Iterator[str]:
 
 
 def _unlock(entry: Path | os.DirEntry[str], rights: int) -> None:
-    """Git keeps none of these rights, so it would never give them back."""
-    if (mode := entry.stat().st_mode) & rights != rights:
+    """Gives the owner these rights again. Git does not track them, so a checkout would not."""
+    mode = entry.stat().st_mode
+    if mode & rights != rights:
         Path(entry).chmod(mode | rights)

@@ -6,8 +6,6 @@ process of the command has ended, a line that holds the exit code. It ends them 
 whether on purpose or by dying.
 """
 
-# pathlib is too slow for code that runs on every system call.
-
 import json
 import os
 import resource

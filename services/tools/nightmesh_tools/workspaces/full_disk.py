@@ -1,4 +1,4 @@
-"""Telling a full disk from other failures. It passes, so a run waits it out and does not fail its items."""
+"""Telling a full disk from other failures. A run waits for space, and does not count it against an item."""
 
 import shutil
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ def full_disk(folder: Path) -> MeshError:
 
 
 @contextmanager
-def blaming_a_full_disk(folder: Path) -> Iterator[None]:
+def reporting_a_full_disk(folder: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, MeshError) as error:

@@ -18,7 +18,7 @@ class Repeatable(Protocol):
     request_id: str
 
 
-class Replays:
+class IdempotentCalls:
     def __init__(self) -> None:
         self._running: dict[tuple[str, ...], asyncio.Future[Any]] = {}
         self._finished: TTLCache[tuple[str, ...], asyncio.Future[Any]] = TTLCache(
@@ -36,7 +36,8 @@ class Replays:
                 raise MeshError(Reason.CONFLICT, "The first call with this id was cancelled part-way.", hint)
             repeated: Result = first.result()
             return repeated
-        self._running[key] = call = asyncio.ensure_future(change())
+        call = asyncio.ensure_future(change())
+        self._running[key] = call
         try:
             return await call
         finally:

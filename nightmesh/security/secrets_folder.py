@@ -25,7 +25,7 @@ HOSTS = [*IN_CLUSTER, f"*.tools.{NAMESPACE}.svc", "localhost", "127.0.0.1"]
 
 
 @dataclass(frozen=True)
-class Vault:
+class SecretsFolder:
     folder: Path
 
     def fill(self, *, rotate: bool = False, hosts: Sequence[str] = ()) -> None:
@@ -44,7 +44,8 @@ class Vault:
         self._write("kubernetes.yaml", yaml.safe_dump_all(documents))
 
     def token(self, caller: Caller, lifetime: timedelta | None = None) -> str:
-        if not (path := self.folder / "signing-keys").exists():
+        path = self.folder / "signing-keys"
+        if not path.exists():
             raise MeshError(Reason.FILE_NOT_FOUND, f"There are no keys in {self.folder}.", "Run `nightmesh secrets`.")
         return sign(caller, path.read_text().split()[CURRENT], lifetime)
 
@@ -75,13 +76,15 @@ class Vault:
         authority = self._kept("ca.key", certificates.new_key())
         files = {"ca.crt": self._kept("ca.crt", certificates.of_authority(authority))}
         for holder, own_names in (("tls", names), ("client", [])):
-            files[f"{holder}.key"] = key = self._kept(f"{holder}.key", certificates.new_key())
-            files[f"{holder}.crt"] = certificate = certificates.issue(key, own_names, authority)
+            key = self._kept(f"{holder}.key", certificates.new_key())
+            certificate = certificates.issue(key, own_names, authority)
+            files |= {f"{holder}.key": key, f"{holder}.crt": certificate}
             self._write(f"{holder}.crt", certificate)
         self._write("hosts", "\n".join(names))
         return {name: files[name] for name in ("ca.crt", "tls.crt", "tls.key")}
 
     def _kept(self, name: str, fresh: str) -> str:
+        """The file's text. If there is no such file, `fresh` is written to it first."""
         if not (self.folder / name).exists():
             self._write(name, fresh)
         return (self.folder / name).read_text().strip()
