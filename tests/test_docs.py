@@ -12,9 +12,8 @@ from nightmesh.cli.main import app
 from tests.compatibility.public_names import flags_of
 
 ROOT = Path(__file__).parents[1]
-PAGES = pytest.mark.parametrize(
-    "page", [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
-)
+MANUAL = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
 
 
 def commands_in(page, program):
@@ -41,11 +40,16 @@ def test_every_command_and_flag_exists(page):
         is_group = hasattr(root.commands[first], "commands") and rest and not rest[0].startswith("-")
         command = f"nightmesh {first} {rest[0]}" if is_group else f"nightmesh {first}"
         assert {command, *(f"{command} {word}" for word in rest if re.match("--(?!help)", word))} <= known
+
+
+# The commands in tasks.md are for the reader's own project.
+@pytest.mark.parametrize("page", [page for page in MANUAL if page.name != "tasks.md"], ids=lambda page: page.name)
+def test_every_make_target_exists(page):
     targets = re.search(r"^\.PHONY: (.+)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1].split()
     assert {command.split()[0] for command in commands_in(page, "make")} <= set(targets)
 
 
 def test_every_module_that_the_makefile_or_the_manual_runs_exists():
-    texts = [path.read_text() for path in (ROOT / "Makefile", ROOT / "README.md", *ROOT.glob("docs/*.md"))]
+    texts = [path.read_text() for path in (ROOT / "Makefile", *MANUAL)]
     modules = re.findall(r"python -m ([\w.]+)", "\n".join(texts))
     assert [module for module in modules if not find_spec(module)] == []

@@ -18,7 +18,7 @@ from nightmesh.core.settings import SERVICES
 from nightmesh.core.wire import grpc_name
 from nightmesh.testing.git import make_repository
 from nightmesh.testing.local_mesh import COMMAND, SMALL_MODEL, LocalMesh, local_mesh
-from nightmesh.testing.scripted_model import Upstream, once, shell
+from nightmesh.testing.scripted_model import Upstream, calls, once, shell
 from nightmesh.testing.waiting import eventually
 from tests.support.helpers import program
 
@@ -55,6 +55,7 @@ def mesh():
     upstream = Upstream(once(shell("touch done")))
     with upstream, local_mesh(ENGINE="openai", UPSTREAM_URL=upstream.url, OTLP_ENDPOINT=endpoint) as started:
         started.collector = collector
+        started.upstream = upstream
         make_repository(started.folder / "repo", {"a": ""})
         yield started
     server.stop(0)
@@ -100,7 +101,7 @@ def test_a_run_from_the_command_line(mesh):
     assert (stopped.returncode, json.loads(stopped.stdout)["outcome"]) == (10, "steps")
     (mesh.folder / "task.yaml").write_text((mesh.folder / "task.yaml").read_text().replace("steps: 0", "steps: 1"))
     finished = mesh.command("run", "task.yaml")
-    assert finished.returncode == 0 and "A: green" in finished.stderr and "merge 'nightmesh/夜班'" in finished.stdout
+    assert finished.returncode == 0 and "A: done at" in finished.stderr and "merge 'nightmesh/夜班'" in finished.stdout
     assert (
         mesh.json("runs", "list")["runs"][0]["outcome"] == mesh.json("runs", "watch", "夜班")["outcome"] == "completed"
     )
@@ -127,14 +128,18 @@ def test_the_manuals_examples_run(mesh, monkeypatch):
         return re.search(rf"```{language}\n(.+?)```", (DOCS / page).read_text(), re.DOTALL)[1]
 
     folder = mesh.folder / "manual"
-    make_repository(folder / "repo", {"lines.txt": "line-1\n"})
-    (folder / "task.yaml").write_text(example("runs.md", "yaml"))
+    make_repository(folder / "repo", {"lines.txt": ""})
+    monkeypatch.setattr(
+        mesh.upstream, "script", once(calls(("write_file", {"path": "lines.txt", "content": "line-1\n"})))
+    )
+    (folder / "task.yaml").write_text(example("tasks.md", "yaml"))
     monkeypatch.chdir(folder)
     monkeypatch.setenv("NIGHTMESH_HOME", str(mesh.home))
     monkeypatch.setenv("PATH", str(Path(COMMAND).parent), prepend=":")
     printed = subprocess.run(["bash", "-ec", example("memory.md", "sh")], capture_output=True, text=True, check=True)
     assert "Emacs" in printed.stdout
-    exec(example("api.md", "python"), names := {})
+    names = {}
+    exec(example("api.md", "python"), names)
     assert "Lisbon" in names["decision"].evidence[0].text and names["report"].greens == 1
     url = mesh.services()["harness"]["openai"]
     token = (mesh.home / "token").read_text()

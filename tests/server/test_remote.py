@@ -9,7 +9,7 @@ import yaml
 from nightmesh import Mesh, Tls
 from nightmesh.local.process import is_serving
 from nightmesh.security.secrets_folder import SecretsFolder
-from nightmesh.server.access import Gate
+from nightmesh.server.access import Authenticator
 from nightmesh.server.downstream import open_channel
 from nightmesh.server.settings import ServerSettings
 from nightmesh.testing.git import make_repository
@@ -33,8 +33,8 @@ def test_replicas_on_either_side_of_a_rotation_accept_each_other(tmp_path):
         generations.append(secrets_of(secrets_folder))
 
     def check(server, client):
-        gate = Gate(ServerSettings(token_keys=generations[server]["token-keys"]))
-        gate.authenticate({"authorization": f"Bearer {generations[client]['service-token']}"})
+        authenticator = Authenticator(ServerSettings(token_keys=generations[server]["token-keys"]))
+        authenticator.authenticate({"authorization": f"Bearer {generations[client]['service-token']}"})
 
     check(0, 1)
     check(1, 0)
@@ -46,7 +46,7 @@ def test_replicas_on_either_side_of_a_rotation_accept_each_other(tmp_path):
 
 def test_a_service_with_no_token_does_not_start():
     with fails_with("BAD_SETTING", "no token"):
-        Gate(ServerSettings())
+        Authenticator(ServerSettings())
 
 
 def test_an_unusable_certificate_is_named(tmp_path):

@@ -120,10 +120,15 @@ def test_a_result_says_what_happened_and_what_would_work(workspace, tool, argume
 
 def test_every_tool_in_the_catalogue_answers(workspace):
     (workspace.root / "a").write_text("a")
+    special_arguments = {
+        "list_files": {"path": "."},
+        "run_shell": {"command": "ls"},
+        "calculate": {"expression": "1 + 1"},
+        "write_definitions": {"path": "a.py", "code": "def a():\n    return 1\n"},
+    }
     for tool in workspace.ListTools().tools:
         arguments = dict.fromkeys(json.loads(tool.parameters_json)["required"], "a")
-        arguments |= {"list_files": {"path": "."}, "run_shell": {"command": "ls"}}.get(tool.name, {})
-        arguments |= {"expression": "1 + 1"} if tool.name == "calculate" else {}
+        arguments |= special_arguments.get(tool.name, {})
         result = workspace.call(tool.name, **arguments)
         assert result.text and not result.failed, tool.name
 
