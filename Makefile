@@ -125,7 +125,7 @@ $(VENV)/installed: pyproject.toml
 	touch $@
 
 .tools/installed: scripts/install-test-tools.sh
-	bash $< redis-server grpcurl bwrap:bubblewrap
+	bash $< redis-server grpcurl bwrap:bubblewrap llama-server:llama.cpp
 	touch $@
 
 .tools/deploy-installed: scripts/install-test-tools.sh .tools/installed

@@ -123,7 +123,7 @@ def test_memory_from_the_command_line(mesh):
     assert len(memory("forget", "my desk")["erased"]) == 2 and memory("audit")["findings"] == []
 
 
-def test_the_manuals_examples_run(mesh, monkeypatch):
+def test_the_manuals_examples_run(mesh, monkeypatch, capsys):
     def example(page, language):
         return re.search(rf"```{language}\n(.+?)```", (DOCS / page).read_text(), re.DOTALL)[1]
 
@@ -141,6 +141,11 @@ def test_the_manuals_examples_run(mesh, monkeypatch):
     names = {}
     exec(example("api.md", "python"), names)
     assert "Lisbon" in names["decision"].evidence[0].text and names["report"].greens == 1
+    (folder / "expenses.csv").write_text("item,amount\nrent,900\nfood,240\nbus,35\n")
+    (folder / "lease.md").write_text("The lease ends on 31 March.\n")
+    capsys.readouterr()
+    exec(example("tools.md", "python").replace("~/notes", str(folder)), {})
+    assert example("tools.md", "text") == capsys.readouterr().out
     url = mesh.services()["harness"]["openai"]
     token = (mesh.home / "token").read_text()
     names = {"openai": openai, "token": token}
