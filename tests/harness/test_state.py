@@ -87,7 +87,9 @@ class TestEndings:
             ({}, "F2"),
             ({"steps": 2, "tokens": 8}, "F2"),
             ({"steps": 1}, ("OUTCOME_STEPS", "1 of 1 steps are spent.")),
+            ({"steps": 0}, ("OUTCOME_STEPS", "1 of 0 steps are spent.")),
             ({"tokens": 7}, ("OUTCOME_TOKENS", "7 of 7 tokens are spent.")),
+            ({"tokens": 5}, ("OUTCOME_TOKENS", "7 of 5 tokens are spent.")),
         ],
     )
     def test_a_budget_trips_when_it_is_reached(self, budget, expected):
@@ -102,6 +104,7 @@ class TestEndings:
             ({}, 9, 0, False),
             ({}, 10, 1, True),
             ({}, 14, 2, False),
+            ({}, 14, 9, False),
             ({"grace_steps": 0}, 5, 0, True),
             ({"grace_steps": 2, "steps_per_green": 3}, 5, 1, False),
             ({"grace_steps": 2, "steps_per_green": 3}, 6, 1, True),
@@ -119,7 +122,7 @@ class TestEndings:
 
     def test_the_wall(self):
         task = task_of("a", budget={"wall": {"seconds": 60}})
-        assert [breakers.wall_left(given, timedelta(seconds=45)) for given in (task, task_of("a"))] == [15, None]
+        assert [breakers.wall_left(given, timedelta(seconds=15)) for given in (task, task_of("a"))] == [45, None]
         assert breakers.out_of_wall(task) == RunEvent.Ended(
             outcome=pb.OUTCOME_WALL, detail="The wall budget of 0:01:00 is spent."
         )
@@ -132,6 +135,7 @@ class TestResuming:
             ("ab", True, "moved", False),
             ("ac", True, "base", False),
             ("ac", True, "moved", True),
+            ("ac", True, "another", True),
             ("cd", True, "base", True),
             ("cd", False, "moved", False),
         ],
@@ -150,8 +154,9 @@ class TestResuming:
         assert resume.unrecorded_greens(after(task), [commit]) == [(task.items[1], green)]
         assert not resume.unrecorded_greens(after(task, {"attempt_ended": green}), [commit])
         assert not resume.unrecorded_greens(after(task_of("a", "another")), [commit])
-        commit.trailers[resume.RUN_TRAILER] = "other"
-        assert not resume.unrecorded_greens(after(task), [commit])
+        for another_run in ("day", "other"):
+            commit.trailers[resume.RUN_TRAILER] = another_run
+            assert not resume.unrecorded_greens(after(task), [commit])
 
     def test_only_this_rounds_commits_must_be_on_the_branch(self):
         task = task_of("a", "b", "c")
@@ -161,6 +166,11 @@ class TestResuming:
         assert lost == [task.items[2]]
         assert "commits of F3. Put it back with `git branch -f b commit-F3`" in resume.disagreement(state, "b", lost)
 
+    def test_a_disagreement_names_at_most_twenty_items(self):
+        task = task_of(*"abcdefghijklmnopqrstuv")
+        state = after(task, *attempt(task, "F1", "CHECK"))
+        assert "F19, F20. Put it back" in resume.disagreement(state, "b", task.items)
+
     @pytest.mark.parametrize(
         ("proof", "tests", "command"),
         [
@@ -168,6 +178,7 @@ class TestResuming:
             ("TESTS", ["a b.py"], "test -e './a b.py' || exit\nmake test"),
             ("TESTS", [], ""),
             ("NONE", ["a.py"], ""),
+            ("UNSPECIFIED", ["a.py"], ""),
         ],
     )
     def test_how_squashed_work_is_recognised(self, proof, tests, command):
