@@ -102,7 +102,7 @@ def _draws(cards: list[Card], encoder: Encoder, random: Random) -> list[CardDraw
         for card in cards
         if (lines := card.lines["say"] or card.lines["fact"])
     }
-    vectors = dict(zip(subjects, encoder.vectors(list(subjects.values())).astype(float), strict=True))
+    vectors = dict(zip(subjects, np.array(encoder.vectors(list(subjects.values())), float), strict=True))
     draws = []
     for card in cards:
         others = [other for other in cards if other.file == card.file and other is not card and id(other) in vectors]

@@ -32,6 +32,7 @@ class Watchdog:
     async def waiting(self) -> AsyncIterator[None]:
         loop = asyncio.get_running_loop()
         timeout = asyncio.timeout(None)
+        timer: asyncio.TimerHandle
 
         def check() -> None:
             nonlocal timer

@@ -40,7 +40,8 @@ class Model:
         ends = self._generation.get("eos_token_id")
         ends = ends if isinstance(ends, list) else [ends]
         # Every token that ends a reply.
-        self.end_tokens: set[int] = {tokenizer.eos_token_id, self.template.end_of_turn, *ends} - {None}
+        ends = [tokenizer.eos_token_id, self.template.end_of_turn, *ends]
+        self.end_tokens: set[int] = {token for token in ends if token is not None}
         # Those that a grammar does not allow unless it names them.
         self.turn_ends = sorted(self.end_tokens - {tokenizer.eos_token_id})
         special = {token for token, entry in tokenizer.added_tokens_decoder.items() if entry.special}

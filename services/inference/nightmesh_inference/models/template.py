@@ -28,7 +28,7 @@ ASSISTANT = {"role": "assistant", "content": PROBE}
 SYSTEM = {"role": "system", "content": PROBE}
 TOOL = read_tool(ToolSpec(name="wave", description="Wave."))
 CALL = {"id": "call12345", "type": "function", "function": {"name": TOOL.name, "arguments": {"to": PROBE}}}
-CALL_AND_RESULT = [
+CALL_AND_RESULT: list[Json] = [
     {"role": "assistant", "content": "", "tool_calls": [CALL]},
     {"role": "tool", "content": "Done.", "tool_call_id": CALL["id"]},
 ]

@@ -64,7 +64,7 @@ ASKS_FOR_A_LIST = re.compile(
 ASKS_TO_RECALL = re.compile(
     r"^(?!.*(?:\b(?:should|could|can|would|recommend|suggest|best|good|how do)\b"
     r"|推荐|建议|该|好|帮|怎么|适合|可以|给我))"
-    r".*(?:\b(?:do|did|does|is|am|are|was|were|have|\w+['’]s) (?:i|we|my|our)\b|来着|哪个|多少|是(?:什么|啥|哪|谁|多少|几)"
-    r"|我.*(?:什么|啥|哪|谁|多少|几))",
+    r".*(?:\b(?:do|did|does|is|am|are|was|were|have|\w+['’]s) (?:i|we|my|our)\b"
+    r"|来着|哪个|多少|是(?:什么|啥|哪|谁|多少|几)|我.*(?:什么|啥|哪|谁|多少|几))",
     re.IGNORECASE,
 )

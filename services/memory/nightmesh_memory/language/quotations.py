@@ -93,9 +93,9 @@ def _after_intro(text: str) -> int | None:
         intro = _last_sentence(text[max(end.end() - MAX_INTRO_CHARACTERS, 0) : end.end()])
         if intro.endswith((":", "：")):
             names_text = DOCUMENT.search(intro) or HANDLING.search(intro) or REPORTING.search(intro)
-            introduces = names_text and not OWN_LABEL.match(intro)
+            introduces = bool(names_text and not OWN_LABEL.match(intro))
         else:
-            introduces = POINTING.search(intro) and (DOCUMENT.search(intro) or HANDLING.search(intro))
+            introduces = bool(POINTING.search(intro) and (DOCUMENT.search(intro) or HANDLING.search(intro)))
         if introduces and len(terms_of(text[end.end() : end.end() + MAX_INTRO_CHARACTERS])) >= MIN_QUOTED_TERMS:
             return end.end()
     return None

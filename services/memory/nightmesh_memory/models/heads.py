@@ -62,7 +62,7 @@ def statement_features(text: str, vector: NDArray[np.int8]) -> Floats:
     for gram in [*tokens, *map(" ".join, pairwise(tokens))]:
         words[zlib.crc32(gram.encode()) % WORD_BUCKETS] = 1
     meaning = vector.astype(np.float32)
-    parts = [meaning / np.linalg.norm(meaning), words / np.linalg.norm(words), [1]]
+    parts = [meaning / np.linalg.norm(meaning), words / np.linalg.norm(words), np.ones(1)]
     return np.concatenate(parts, dtype=np.float32)
 
 

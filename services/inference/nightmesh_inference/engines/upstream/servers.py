@@ -8,8 +8,9 @@ import openai
 
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh_inference.engines.upstream.wire import conversation_body
-from nightmesh_inference.formats import Hermes, Plain
 from nightmesh_inference.formats.base import OPEN, ToolFormat
+from nightmesh_inference.formats.hermes import Hermes
+from nightmesh_inference.formats.plain import Plain
 from nightmesh_inference.request import Conversation, Request
 from nightmesh_inference.schemas import Json
 
