@@ -45,6 +45,8 @@ class FileRewriter:
                 structlog.get_logger().warning("Redis keeps erased text in its files", error=str(error))
             except (RedisError, RedisClusterException):
                 self._wanted.set()  # it is unreachable for now
+            except Exception:  # later erasures still need this task
+                structlog.get_logger().exception("Redis keeps erased text in its files")
             await asyncio.sleep(PAUSE_SECONDS)
 
     def _nodes(self) -> list[dict[str, Any]]:
