@@ -7,6 +7,7 @@ from nightmesh.testing import redis_server
 from tests.support.helpers import program
 
 os.environ["PATH"] = f"{Path(__file__).parent.parent / '.tools/env/bin'}{os.pathsep}{os.environ['PATH']}"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 for name in [name for name in os.environ if name.startswith("NIGHTMESH_")]:
     del os.environ[name]
 

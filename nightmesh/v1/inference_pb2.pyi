@@ -236,7 +236,7 @@ class ToolChoice(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     mode: Global___ToolChoice.Mode.ValueType
     name: _builtins.str
-    """With MODE_REQUIRED, the one tool that may be called."""
+    """With MODE_REQUIRED, the tool that must be called, once."""
     def __init__(
         self,
         *,

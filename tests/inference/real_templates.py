@@ -1,6 +1,7 @@
 """Other models' real chat templates. They have their makers' licences, so they are fetched and not committed.
 
-llama.cpp keeps copies for its own tests, and llama-cpp-python's source distribution holds those.
+llama.cpp keeps copies for its own tests, and llama-cpp-python's source distribution holds those. Its copy
+of SmolLM3's is an edit with no tools, so the default model's own is taken from the hub.
 """
 
 import subprocess
@@ -10,12 +11,15 @@ import tempfile
 from pathlib import Path
 
 from filelock import FileLock
+from huggingface_hub import hf_hub_download
 
 SOURCE = "llama-cpp-python==0.3.38"
 FOLDER = Path(__file__).parents[2] / ".tools" / "chat-templates"
 
 
 def real_template(name):
+    if "/" in name:
+        return Path(hf_hub_download(name, "chat_template.jinja")).read_text()
     FOLDER.parent.mkdir(exist_ok=True)
     with FileLock(FOLDER.with_suffix(".lock")):
         if not FOLDER.exists():

@@ -104,16 +104,20 @@ def test_a_seed_repeats_a_sample(mesh, engine):
     assert first.message == again.message != other.message
 
 
-def test_a_required_call_is_valid(mesh, engine):
-    if engine == "ollama":
-        pytest.skip("Ollama cannot force a call")
+def test_a_named_tool_gets_one_valid_call(mesh):
     completion = mesh.generate(
         ask("Weather for 300 days in fahrenheit?", TOOLS, {"mode": "MODE_REQUIRED", "name": "forecast"}, max_tokens=60)
     )
     [call] = completion.message.tool_calls
     assert (completion.finish_reason, call.name) == (pb.FINISH_REASON_TOOL_CALLS, "forecast")
     jsonschema.validate(json.loads(call.arguments_json), WEATHER)
-    assert mesh.generate(ask("Hello.", TOOLS, {"mode": "MODE_REQUIRED"}, max_tokens=60)).message.tool_calls
+
+
+def test_a_required_call_leaves_no_room_for_text(local):
+    completion = local.generate(ask("Hello.", TOOLS, {"mode": "MODE_REQUIRED"}, max_tokens=40))
+    # So small a model may go on making calls until it is cut off.
+    assert completion.message.tool_calls or "cut off" in completion.format_error
+    assert not completion.message.content
 
 
 def test_text_stays_free_beside_tools(mesh):

@@ -19,12 +19,13 @@ from tests.support.helpers import fails_with
 
 pytestmark = pytest.mark.slow
 
-SMOLLM3 = "HuggingFaceTB-SmolLM3-3B"
+SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
 QWEN35 = "Qwen3.5-4B"
 GEMMA4 = "google-gemma-4-31B-it"
 LLAMA3 = "meta-llama-Llama-3.2-3B-Instruct"
 FORMATS = {
     SMOLLM3: "hermes",
+    "HuggingFaceTB-SmolLM3-3B": "plain",
     "Qwen-Qwen2.5-7B-Instruct": "hermes",
     "Qwen-Qwen3-0.6B": "hermes",
     QWEN35: "xml",

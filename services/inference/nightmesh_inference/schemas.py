@@ -59,6 +59,11 @@ class Tool:
         properties = self.properties
         return [name for name in properties if name in self.required and "contentMediaType" in properties[name]]
 
+    @property
+    def closed_schema(self) -> Json:
+        """A model that may invent parameters does. A schema that lists none asks for a free object."""
+        return {"additionalProperties": False, **self.schema} if "properties" in self.schema else self.schema
+
     def as_function(self) -> Json:
         """The shape that chat templates and OpenAI's API share."""
         function = {"name": self.name, "description": self.description, "parameters": self.schema}

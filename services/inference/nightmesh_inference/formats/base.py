@@ -61,8 +61,7 @@ def literal(text: str) -> str:
 
 
 def arguments_rule(tool: Tool) -> str:
-    # A model that may invent parameters does; a schema that lists none asks for a free object.
-    return json_rule({"additionalProperties": False, **tool.schema} if "properties" in tool.schema else tool.schema)
+    return json_rule(tool.closed_schema)
 
 
 def json_rule(schema: Json) -> str:

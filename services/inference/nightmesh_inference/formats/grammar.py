@@ -72,7 +72,8 @@ def _call_rules(request: Request, tool_format: ToolFormat, markers: Markers) -> 
     tools = request.callable_tools
     if not tools:
         return []
-    more_calls = f'("\\n" {markers.expression(OPEN)} call)*' if tool_format.parallel else ""
+    allows_several = tool_format.parallel and not request.names_tool
+    more_calls = f'("\\n" {markers.expression(OPEN)} call)*' if allows_several else ""
     rules = [
         f"calls: call {more_calls}",
         "call: " + " | ".join(f"call_{number}" for number in range(len(tools))),

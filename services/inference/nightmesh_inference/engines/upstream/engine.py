@@ -13,7 +13,7 @@ from nightmesh.server.server import Host
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh_inference.engines.upstream.servers import Server, identify
 from nightmesh_inference.engines.upstream.stream import StreamedReply
-from nightmesh_inference.engines.upstream.wire import conversation_body, estimate_tokens, options_body
+from nightmesh_inference.engines.upstream.wire import conversation_body, estimate_tokens, options_body, response_format
 from nightmesh_inference.engines.watchdog import Watchdog
 from nightmesh_inference.request import Conversation, Request, context_overflow
 from nightmesh_inference.schemas import Json
@@ -78,6 +78,8 @@ class UpstreamEngine:
             **conversation_body(shown),
             **options_body(request, sends_tools=bool(shown.tools)),
         }
+        if tool := server.tool_forced_by_schema(request):
+            body["response_format"] = response_format(tool.closed_schema)
         prefix = ""
         # llama.cpp refuses to continue a reply while thinking is on.
         if request.reply_prefix and server.continuation is not None and not self._settings.thinking:

@@ -12,7 +12,7 @@ from nightmesh_inference.formats.base import OPEN, ToolFormat
 from nightmesh_inference.formats.hermes import Hermes
 from nightmesh_inference.formats.plain import Plain
 from nightmesh_inference.request import Conversation, Request
-from nightmesh_inference.schemas import Json
+from nightmesh_inference.schemas import Json, Tool
 
 ASSUMED_CONTEXT = 8192
 NO_SUCH_ROUTE = (404, 405, 501)
@@ -27,6 +27,8 @@ class Server:
     may_echo_prefix = False
     # Whether `tool_choice: none` is left to the server. Small models behind the others write a call anyway.
     trusted_with_none = True
+    # Whether `tool_choice: required` keeps the model from writing text first, or in place of the call.
+    forces_calls = True
 
     def __init__(self, client: openai.AsyncOpenAI, model: str, card: Json) -> None:
         self.model = model
@@ -50,6 +52,10 @@ class Server:
         if not tools and self.trusted_with_none:
             tools = request.conversation.tools
         return self.tool_format.adapt(Conversation(request.conversation.messages, tools))
+
+    def tool_forced_by_schema(self, request: Request) -> Tool | None:
+        """A named tool whose arguments are asked for as a JSON reply, which every server enforces."""
+        return request.callable_tools[0] if request.names_tool and not self.forces_calls else None
 
     async def count(self, conversation: Conversation, options: Json) -> int | None:
         """None where the server cannot count. This is vLLM's route, which a proxy in front of it may pass on."""
@@ -82,6 +88,7 @@ class LlamaCpp(Server):
     continuation = {}  # noqa: RUF012
     may_echo_prefix = True
     trusted_with_none = False
+    forces_calls = False
 
     async def inspect(self) -> None:
         meta = self._card.get("meta") or {}
@@ -108,6 +115,7 @@ class LlamaCpp(Server):
 
 class Ollama(Server):
     trusted_with_none = False
+    forces_calls = False
 
     async def inspect(self) -> None:
         """The context is the server's choice, and is known only once it has loaded the model."""

@@ -27,6 +27,8 @@ class StreamedReply:
         self._format = server.tool_format
         self._reader = ReplyReader(self._format, request)
         self._calls: dict[int, NativeCall] = {}
+        self._forced_tool = server.tool_forced_by_schema(request)
+        self._forced_arguments = ""
         self._prefix = prefix
         self._echo = prefix if server.may_echo_prefix else ""
         self._text = ""
@@ -47,7 +49,9 @@ class StreamedReply:
                 continue
             if reasoning := getattr(delta, "reasoning", "") or getattr(delta, "reasoning_content", ""):
                 yield from self._reader.add_reasoning(reasoning)
-            if delta.content:
+            if delta.content and self._forced_tool:
+                self._forced_arguments += delta.content
+            elif delta.content:
                 yield from self._add_text(delta.content)
             if delta.tool_calls:
                 self._add_calls(delta.tool_calls)
@@ -60,6 +64,8 @@ class StreamedReply:
 
     def complete(self) -> pb.Completion:
         calls = [(call.name, call.arguments) for call in self._calls.values()]
+        if self._forced_tool and self._forced_arguments and not calls:
+            calls = [(self._forced_tool.name, self._forced_arguments)]
         return self._reader.complete(cut_off=self.finish == "length", native_calls=calls)
 
     def _add_text(self, text: str) -> Events:

@@ -19,8 +19,10 @@ def options_body(request: Request, *, sends_tools: bool) -> Json:
     options: Json = {"stream": True, "stream_options": {"include_usage": True}, **_sampling(request.sampling)}
     if sends_tools:
         options["tool_choice"] = _tool_choice(request)
+    if sends_tools and request.names_tool:
+        options["parallel_tool_calls"] = False
     if request.response_schema:
-        options["response_format"] = _response_format(request.response_schema.document)
+        options["response_format"] = response_format(request.response_schema.document)
     return options
 
 
@@ -55,7 +57,7 @@ def _tool_choice(request: Request) -> str:
     return "auto" if request.callable_tools else "none"
 
 
-def _response_format(schema: Json) -> Json:
+def response_format(schema: Json) -> Json:
     if schema == {"type": "object"}:
         return {"type": "json_object"}
     return {"type": "json_schema", "json_schema": {"name": "response", "schema": schema}}
