@@ -192,6 +192,24 @@ class TestCode:
         model.script = in_turn(code("def double(n):\n    return 2 * n"), test)
         assert states(shop()) == ["done"] and "tests/test_double.py" in model.requests[1]["messages"][-1]["content"]
 
+    def test_a_small_model_that_repeats_itself_is_sampled_afresh_on_clean_files(
+        self, night, triple, model, monkeypatch
+    ):
+        async def small(_):
+            return True
+
+        monkeypatch.setattr(RunModel, "is_small", small)
+        wrong = says("    return twice(n)\n\n\ndef twice(n):\n    return 2 * n")
+        model.script = in_turn(
+            wrong, says("it doubles."), wrong, says("    return 3 * n\n    raise NotImplementedError")
+        )
+        report = triple()
+        first, _, repair, fresh = model.requests
+        assert (report.greens, report.steps) == (1, 1) and "4 != 6" in repair["messages"][-1]["content"]
+        assert fresh["messages"] == first["messages"] and fresh["temperature"] > first["temperature"]
+        expected = FILLER + STUB.replace("raise NotImplementedError", "return 3 * n")
+        assert git(night.repository, "show", f"{night.branch}:shop.py") == expected.strip()
+
     def test_a_small_model_gets_no_tools_until_its_last_attempt(self, shop, model, monkeypatch):
         async def small(_):
             return True

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from nightmesh.testing.git import write_files
+from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import tools_pb2 as pb
 from tests.support.helpers import fails_with, program
 
@@ -62,11 +63,15 @@ def test_peeking_agrees_with_find_and_head(tree):
 
 
 def test_ports_agree_with_ss(workspace):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        mine = listener.getsockname()[1]
-        expected = {int(line.split()[3].rpartition(":")[2]) for line in output_of(program("ss"), "-Hltn").splitlines()}
+    def listening():
+        return {int(line.split()[3].rpartition(":")[2]) for line in output_of(program("ss"), "-Hltn").splitlines()}
+
+    def agrees():
         found = {port.port for port in workspace.service.tools.send(pb.PortsRequest()).ports if port.protocol == "tcp"}
-    assert found == expected and mine in found
+        return listener.getsockname()[1] in found and found == listening()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        eventually(agrees)  # other tests open and close ports meanwhile
 
 
 def test_processes_are_shown_without_their_arguments(workspace):

@@ -59,6 +59,16 @@ def test_a_new_method_joins_its_class():
     assert placed("a.py", CART, "def clear(self):\n    pass") == expected
 
 
+def test_a_method_never_joins_a_class_that_the_model_did_not_see():
+    with fails_with("EDIT_MISMATCH", "which class"):
+        placed("a.py", CART, "def clear(self):\n    pass", ["take"])
+
+
+@pytest.mark.parametrize("test", ["def test_take(self):\n    pass", "class TakeTests:\n    def test_one(self): ..."])
+def test_tests_that_follow_a_change_stay_out_of_the_source(test):
+    assert placed("a.py", CART, f"def take(n):\n    return 1\n\n{test}") == CART.replace("return n", "return 1")
+
+
 def test_a_definition_that_the_model_never_saw_is_not_replaced():
     placement = place(
         CART, "def take():\n    pass\n\ndef total(self):\n    return 1", language_of("a.py"), ["Cart.total"]

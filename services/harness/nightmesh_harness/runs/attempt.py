@@ -1,6 +1,6 @@
 """One attempt at one item: the policy that a run gives the agent loop.
 
-The model works until it answers with no call. Its work is then judged, and after a failure it may repair it.
+The model works until it answers with no call. Its work is then judged, and after a failure it may try again.
 """
 
 import json
@@ -16,7 +16,7 @@ from nightmesh_harness.agent.loop import ToolOutcome, UnreadableReplies, run_age
 from nightmesh_harness.runs import briefing, constraints
 from nightmesh_harness.runs.briefing import Assignment
 from nightmesh_harness.runs.code_replies import CodeBlock, code_blocks, new_test_path, replaceable_in
-from nightmesh_harness.runs.guide import Guide
+from nightmesh_harness.runs.guide import Guide, Try
 from nightmesh_harness.runs.ledger import Ledger
 from nightmesh_harness.runs.proof import Prover
 from nightmesh_harness.runs.supervisor import Supervisor
@@ -24,6 +24,7 @@ from nightmesh_harness.runs.window import Window
 from nightmesh_harness.runs.workspace import RunWorkspace
 
 MAX_REPAIRS = 3
+NO_CHANGE = pb.Attempt(failure="It changed nothing.")
 # The model's mistakes, as against an outage or a lost lease.
 CODE_ERRORS = (Reason.EDIT_MISMATCH, Reason.FILE_UNUSABLE, Reason.TOO_LARGE, Reason.BAD_REQUEST)
 REFUSALS = (Reason.WRITE_DENIED, Reason.PATH_OUTSIDE)
@@ -50,9 +51,10 @@ class Attempt:
         self._repairs = 0
         self._written: list[str] = []  # the definitions that its code replies put in place
         self._test_path = ""
-        self._judged: list[str] = []  # snapshots
+        self._untouched = ""  # the snapshot of a guided attempt before its first try
+        self._judged: dict[str, pb.Attempt] = {}  # by snapshot
         self._refused: set[str] = set()
-        self._verdict = pb.Attempt(failure="It changed nothing.")
+        self._verdict = pb.Attempt(failure=NO_CHANGE.failure)
         self._green: tuple[pb.Attempt, str] | None = None
 
     async def run(self) -> tuple[pb.Attempt, str]:
@@ -78,7 +80,7 @@ class Attempt:
 
     async def generate(self, messages: list[Message]) -> AsyncGenerator[GenerateResponse]:
         if isinstance(self._talk, Guide):
-            completion = await self._talk.reply(is_repair=bool(self._feedback))
+            completion = await self._talk.reply(has_feedback=bool(self._feedback))
         else:
             completion = await self._talk.reply(self._assignment, has_begun=self._has_begun, feedback=self._feedback)
         if completion is None:
@@ -99,6 +101,7 @@ class Attempt:
     async def review(self, answer: Completion) -> str | None:
         self._has_begun = True
         work = await self._snapshot()
+        self._untouched = self._untouched or work.snapshot
         # After changes made with tools, code in the answer only describes them.
         blocks = [] if self._is_new(work) else code_blocks(answer.message.content, self._assignment.found)
         if blocks and constraints.takes_code_replies(self._task):
@@ -106,23 +109,35 @@ class Attempt:
             if problem := "The code was cut off. Write it more briefly." if is_cut_off else await self._write(blocks):
                 if not self._judged:
                     self._verdict = pb.Attempt(failure="Its code could not be put in place.", output=problem)
-                return self._ask_for_repair(problem)
+                return await self._try_again(problem)
             work = await self._snapshot()
 
         if not await self._judge_if_new(work):
-            return None
+            if not self._is_sampling():
+                return None
+            return await self._try_again(briefing.repair_request(self._judged.get(work.snapshot, NO_CHANGE)))
         if self._verdict.failure:
             await self._workspace.restore(work.snapshot)
-            return self._ask_for_repair(briefing.repair_request(self._verdict))
+            return await self._try_again(briefing.repair_request(self._verdict))
         if self._verdict.proof.kind == pb.Proof.KIND_NONE and self._written and not self._test_path:
             await self._workspace.restore(work.snapshot)
             return await self._ask_for_test()
         return None
 
-    def _ask_for_repair(self, feedback: str) -> str | None:
-        self._repairs += 1
+    def _is_sampling(self) -> bool:
+        """A guided model goes on after it has repeated itself, since its next try may be a fresh sample."""
+        return isinstance(self._talk, Guide) and not self._test_path
+
+    async def _try_again(self, feedback: str) -> str | None:
         self._feedback = feedback
-        return feedback if self._repairs <= MAX_REPAIRS else None
+        if not (isinstance(self._talk, Guide) and self._is_sampling()):
+            self._repairs += 1
+            return feedback if self._repairs <= MAX_REPAIRS else None
+        planned = self._talk.plan_next_try()
+        if planned is Try.FRESH:
+            await self._workspace.restore(self._untouched)
+            self._written.clear()
+        return feedback if planned else None
 
     async def _ask_for_test(self) -> str | None:
         """A model that answers in code has had no turn to add the test that would prove it."""
@@ -181,8 +196,8 @@ class Attempt:
         """False if the model has changed nothing, or has come back to work that was judged before."""
         if not self._is_new(work):
             return False
-        self._judged.append(work.snapshot)
         self._verdict = await self._prover.judge(work)
+        self._judged[work.snapshot] = self._verdict
         self._verdict.diff = work.diff
         if not self._verdict.failure:
             self._green = self._verdict, work.snapshot

@@ -1,5 +1,8 @@
 """A run's conversation with a small model. It gets no tools: the harness starts each reply, and the model goes on."""
 
+import re
+from enum import Enum, auto
+
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.inference_pb2 import FINISH_REASON_LENGTH, Completion, GenerateRequest, Message
 from nightmesh.v1.tools_pb2 import Snippet
@@ -10,14 +13,22 @@ from nightmesh_harness.runs.ledger import Ledger
 from nightmesh_harness.runs.model import RunModel
 from nightmesh_harness.runs.state import MAX_FAILURES
 
-# By how many attempts have failed. A first try takes the likeliest tokens; later ones stray further.
-TEMPERATURES = (0.0, 0.7, 0.9)
-REPAIR_TEMPERATURE = 0.7
+
+class Try(Enum):
+    FIRST = auto()
+    REPAIR = auto()  # the model sees its last code, and why that failed
+    FRESH = auto()  # it sees neither
+
+
+# Shown its failed code, a small model mostly copies it. A fresh sample is also cheaper, since its prompt is cached.
+LATER_TRIES = (Try.REPAIR, Try.FRESH, Try.FRESH, Try.FRESH, Try.REPAIR, Try.FRESH, Try.FRESH, Try.FRESH)
+TEMPERATURES = {Try.FIRST: 0.7, Try.REPAIR: 0.7, Try.FRESH: 1.0}
 THOUGHT_TOKENS = 100
 CODE_TOKENS = 600
 END_OF_BLOCK = "\n```"
 # What follows these is a demonstration, which takes time to write and would be left out anyway.
 END_OF_CODE = ("\nprint(", "\n# Example", "\n# Test")
+DOCSTRING = re.compile(r"\s*[rRuU]?(\"\"\"|''').{0,1500}?\1\n", re.DOTALL)
 
 
 def can_guide(assignment: Assignment, failures: int) -> bool:
@@ -25,14 +36,6 @@ def can_guide(assignment: Assignment, failures: int) -> bool:
     targets = assignment.found.targets
     is_unwritten = any(target.stub_head or target.is_new for target in targets)
     return bool(targets) and (is_unwritten or failures < MAX_FAILURES - 1)
-
-
-def _stand_in_docstring(target: Snippet) -> str:
-    """Given only a signature, the model would first copy out the docstring, which the file keeps anyway."""
-    if target.language != "python" or not target.stub_head:
-        return ""
-    indentation = target.stub_head.removesuffix(target.stub_head.lstrip())
-    return f'{indentation}    """As documented above."""\n'
 
 
 class Guide:
@@ -45,53 +48,85 @@ class Guide:
         ]
         self._ledger = ledger
         self._model = model
-        self._failures = len(ledger.state.failures_of(assignment.item))
+        self._has_failed_before = bool(ledger.state.failures_of(assignment.item))
         targets = list(assignment.found.targets)
         self._code = [target for target in targets if target.stub_head or target.is_new] or targets[:1]
         self._test: Snippet | None = None
         self._next = self._code
-        self._replies = 0
+        self._try = Try.FIRST
+        self._later_tries = iter(LATER_TRIES)
+
+    def plan_next_try(self) -> Try | None:
+        """None once they are used up."""
+        if planned := next(self._later_tries, None):
+            self._try = planned
+        return planned
 
     def ask_for_test(self, path: str) -> None:
         self._test = Snippet(path=path, language=self._code[0].language)
         self._next = [self._test]
 
-    async def reply(self, *, is_repair: bool) -> Completion | None:
+    async def reply(self, *, has_feedback: bool) -> Completion | None:
         """None if the prompt does not fit."""
-        if not self._replies:
+        if len(self.messages) == 2:
             await self._ledger.record(pb.RunEvent(window_opened=pb.RunEvent.WindowOpened()))
-        self._replies += 1
-        temperature = REPAIR_TEMPERATURE if is_repair else TEMPERATURES[min(self._failures, len(TEMPERATURES) - 1)]
+        if self._test:
+            self._try = Try.REPAIR if has_feedback else Try.FIRST
 
-        # Sent straight back to the code, a small model copies what failed. A sentence on the cause breaks the habit.
         text = ""
-        if lead := "The cause is that" if is_repair else "The idea is to" if self._failures else "":
-            thought = await self._continue(lead, ["\n\n", "```"], THOUGHT_TOKENS, temperature)
+        if lead := self._opening_words():
+            thought = await self._continue(lead, ["\n\n", "```"], THOUGHT_TOKENS)
             if thought is None:
                 return None
             text = f"{thought.message.content.strip()}\n\n"
 
         for target in self._next:
-            docstring = _stand_in_docstring(target)
-            start = f"{text}{target.path}\n```{target.language}\n{target.stub_head}{docstring}"
+            head = f"{text}{target.path}\n```{target.language}\n{target.stub_head}"
+            start = head + _docstring_of(target, in_full=self._try is not Try.REPAIR)
             stop = [END_OF_BLOCK] if target is self._test else [END_OF_BLOCK, *END_OF_CODE]
-            code = await self._continue(start, stop, CODE_TOKENS + len(target.text) // 3, temperature)
+            code = await self._continue(start, stop, CODE_TOKENS + len(target.text) // 3)
             if code is None or code.finish_reason == FINISH_REASON_LENGTH:
                 return code
             written = code.message.content.removeprefix(start).rstrip().removesuffix("```").rstrip()
-            text = f"{start.removesuffix(docstring)}{written}{END_OF_BLOCK}\n\n"
+            text = f"{head}{_without_placeholder(written, target)}{END_OF_BLOCK}\n\n"
         if self._test:  # when a new test fails, either it or the code may be wrong
-            self._next = [self._test] if self._next is self._code or not is_repair else self._code
+            self._next = [self._test] if self._next is self._code or not has_feedback else self._code
         return Completion(message=assistant(text.rstrip()))
 
-    async def _continue(self, start: str, stop: list[str], tokens: int, temperature: float) -> Completion | None:
-        request = GenerateRequest(
-            messages=self._recent(), reply_prefix=start, sampling=self._model.sampling(temperature)
-        )
-        request.sampling.stop.extend(stop)
-        request.sampling.max_tokens = tokens
-        return await self._model.reply(request)
+    def _opening_words(self) -> str:
+        """A sentence before the code leads the model away from what has failed."""
+        if self._try is Try.REPAIR:
+            return "The cause is that"
+        return "The idea is to" if self._try is Try.FIRST and self._has_failed_before else ""
 
-    def _recent(self) -> list[Message]:
-        """The request, and the last try with its result. Older tries would only be copied."""
-        return self.messages[:2] + self.messages[2:][-2:] if not self._test else self.messages
+    async def _continue(self, start: str, stop: list[str], tokens: int) -> Completion | None:
+        is_greedy = self._try is Try.FIRST and not self._has_failed_before
+        sampling = self._model.sampling(0 if is_greedy else TEMPERATURES[self._try])
+        sampling.stop.extend(stop)
+        sampling.max_tokens = tokens
+        return await self._model.reply(GenerateRequest(messages=self._shown(), reply_prefix=start, sampling=sampling))
+
+    def _shown(self) -> list[Message]:
+        """The request, and for a repair the last try with its result. Older tries would only be copied."""
+        request, tries = self.messages[:2], self.messages[2:]
+        if self._test:
+            return request + tries[-4:]
+        return request + tries[-2:] if self._try is Try.REPAIR else request
+
+
+def _docstring_of(target: Snippet, *, in_full: bool) -> str:
+    """The model writes better just after it, and reads it faster than it would copy it. The file keeps its own."""
+    if target.language != "python" or not target.stub_head:
+        return ""
+    docstring = DOCSTRING.match(target.text.partition(target.stub_head)[2])
+    if docstring and in_full:
+        return docstring[0]
+    indentation = target.stub_head.removesuffix(target.stub_head.lstrip())
+    return f'{indentation}    """As documented above."""\n'
+
+
+def _without_placeholder(body: str, target: Snippet) -> str:
+    """A model that has seen `raise NotImplementedError` may copy it to the end of its code."""
+    if target.language != "python" or not target.stub_head:
+        return body
+    return body.removesuffix("\n" + target.text.splitlines()[-1])

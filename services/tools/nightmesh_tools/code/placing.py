@@ -16,6 +16,7 @@ from nightmesh_tools.code.outline import PREAMBLES, Definition, Outline, text_of
 STAND_IN_CLASS = "NightmeshStandIn"
 # New definitions go above these, which use them.
 FILE_ENDING = re.compile(r"if __name__|if \(require\.main|module\.exports|#\[cfg\(test\)\]|#endif|\?>")
+TEST_NAME = re.compile(r"test_|Test[A-Z]|\w+Tests?$")
 FILE_OPENING = re.compile(r"""[rR]?["']|package |<\?php|#!""")
 
 
@@ -86,6 +87,7 @@ class _Placer:
         self._newline = b"\r\n" if file.source.partition(b"\n")[0].endswith(b"\r") else b"\n"
 
     def put_all(self, definitions: list[Definition]) -> None:
+        definitions = self._without_stray_tests(definitions)
         for index, new in enumerate(definitions):
             if old := self._counterpart(new, self.file.definitions):
                 self._update(old, new)
@@ -98,6 +100,13 @@ class _Placer:
                 words = set(re.findall(r"\w+", statement))
                 if not any(old.type == node.type and words <= _words_of(old) for old in self.file.imports):
                     self._add_import(statement)
+
+    def _without_stray_tests(self, definitions: list[Definition]) -> list[Definition]:
+        """A model that was shown the tests may go on to write them out, below the code that it changed."""
+        code = [new for new in definitions if not TEST_NAME.match(new.name)]
+        is_test_file = any(TEST_NAME.match(old.name) for old in self.file.definitions)
+        changes_code = any(self._counterpart(new, self.file.definitions) for new in code)
+        return code if changes_code and not is_test_file else definitions
 
     def _counterpart(self, new: Definition, candidates: Collection[Definition]) -> Definition | None:
         named = [old for old in candidates if old.name == new.name]
@@ -185,13 +194,13 @@ class _Placer:
 
     def _only_class(self, new: Definition) -> Definition:
         classes = [old for old in self.file.definitions if old.members is not None]
-        shown = [
-            old for old in classes if any(f"{name}.".startswith(f"{old.full_name}.") for name in self._replaceable)
-        ]
-        if len(shown or classes) != 1:
+        if self._replaceable:  # the model has seen only these
+            names = [f"{name}." for name in self._replaceable]
+            classes = [old for old in classes if any(name.startswith(f"{old.full_name}.") for name in names)]
+        if len(classes) != 1:
             message = f"It is not clear which class {new.name} belongs to."
             raise MeshError(Reason.EDIT_MISMATCH, message, "Send the method inside its class.")
-        return (shown or classes)[0]
+        return classes[0]
 
     def _add_member(self, container: Definition, new: Definition) -> None:
         statements = container.body.named_children if container.body else []
