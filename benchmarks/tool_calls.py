@@ -1,4 +1,4 @@
-"""Tool calls on BFCL v4, with and without the grammar: `python -m benchmarks.tool_calls FILE.jsonl.gz`.
+"""Tool calls on BFCL v4: `python -m benchmarks.tool_calls FILE.jsonl.gz`.
 
 Each line holds a case's `id`, `question`, `function` and `ground_truth` (github.com/ShishirPatil/gorilla).
 """
@@ -29,11 +29,11 @@ def sample(path: Path, count: int) -> list[Case]:
         return random.Random(0).sample(list(map(json.loads, lines)), count)
 
 
-def measure(cases: list[Case]) -> None:
+def measure(cases: list[Case], arms: list[bool]) -> None:
     """One engine serves both arms, case by case, so that the second finds the prompt in its cache."""
     outcomes = Counter[tuple[bool, str, str]]()
     with hosted("inference") as mesh:
-        for case, grammar in product(cases, (True, False)):
+        for case, grammar in product(cases, arms):
             mesh.settings_of("inference").grammar = grammar
             outcomes[grammar, *_outcome(mesh.client, case)] += 1
         print(mesh.client.inference.model().model)
@@ -90,5 +90,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path", type=Path)
     parser.add_argument("--cases", type=int, default=100)
+    parser.add_argument("--compare", action="store_true", help="Also run each case without the grammar.")
     options = parser.parse_args()
-    measure(sample(options.path, options.cases))
+    measure(sample(options.path, options.cases), [True, False] if options.compare else [True])

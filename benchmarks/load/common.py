@@ -7,14 +7,16 @@ from typing import Any
 
 from nightmesh.testing.git import make_repository
 from nightmesh.testing.local_mesh import LocalMesh
-from nightmesh.testing.scripted_model import says, shell
+from nightmesh.testing.night import APPEND
+from nightmesh.testing.scripted_model import once, says, shell
 from nightmesh.v1 import harness_pb2 as pb
 
 TEXTS = ("My desk is A{}.", "Where is my desk?", "Name river number {}.")
 
 
 def model(request: dict[str, Any]) -> dict[str, Any]:
-    return shell("date +%N >> lines.txt") if request.get("tool_choice") == "required" else says("Done.")
+    is_run = any(tool["function"]["name"] == "run_shell" for tool in request.get("tools", []))
+    return once(shell(APPEND))(request) if is_run else says("Done.")
 
 
 def turn(mesh: LocalMesh, user: str, number: int, session: str = "s") -> float:
@@ -27,9 +29,12 @@ def turn(mesh: LocalMesh, user: str, number: int, session: str = "s") -> float:
 
 
 def checklist(mesh: LocalMesh, name: str, count: int, **fields: Any) -> pb.Task:
-    items = [pb.Item(id=f"F{n}", description=f"Append line {n}.") for n in range(count)]
+    items = [
+        pb.Item(id=f"F{n}", description=f"Append line-{n}.", check=f"grep -qx line-{n} lines.txt")
+        for n in range(1, count + 1)
+    ]
     repository = make_repository(mesh.folder / name, {"lines.txt": ""})
-    return pb.Task(name=name, workspace=str(repository), items=items, default_check="test -s lines.txt", **fields)
+    return pb.Task(name=name, workspace=str(repository), items=items, **fields)
 
 
 def milliseconds(work: Callable[[], object]) -> float:

@@ -136,6 +136,11 @@ class Checks:
         expect(self._memory.observe(self._user, "Forget my locker.").hidden, "Nothing was hidden.")
         expect("K7" not in self._everything() and "C3" in self._everything(), "The wrong records went.")
 
+    def check_forgetting_in_other_words(self) -> None:
+        self._memory.observe(self._user, "I cycle to work along the canal.")
+        expect(self._memory.observe(self._user, "Forget how I get to work.").hidden, "Nothing was hidden.")
+        expect("canal" not in self._everything() and "C3" in self._everything(), "The wrong records went.")
+
     def check_erasure(self) -> None:
         self._memory.forget(self._user, hidden=True)
         expect("K7" not in str(self._memory.export(self._user)), "It is still in the export.")

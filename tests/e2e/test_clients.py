@@ -17,8 +17,8 @@ from nightmesh_harness.chat.prompts import REMEMBERED
 
 def obliging(request):
     """It calls a tool when it must, and otherwise repeats the last message, evidence and all."""
-    if isinstance(choice := request.get("tool_choice"), dict):
-        return calls((choice["function"]["name"], {}))
+    if request.get("tool_choice") == "required":
+        return calls((request["tools"][0]["function"]["name"], {}))
     last = request["messages"][-1]["content"]
     return says(last.replace("\n", " ") if last.startswith(REMEMBERED) else "I don't know.")
 
