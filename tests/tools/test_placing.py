@@ -54,6 +54,15 @@ def test_new_definitions_and_imports_go_where_a_person_would_put_them():
     )
 
 
+@pytest.mark.parametrize(
+    ("body", "added"),
+    [("return itertools.count(n)", "import itertools\n"), ("return math.pi", ""), ("for re in n: re.x()", "")],
+)
+def test_a_standard_module_that_the_code_needs_is_imported(body, added):
+    expected = CART.replace("math\n", f"math\n{added}").replace("return n", body)
+    assert placed("a.py", CART, f"def take(n):\n    {body}") == expected
+
+
 def test_a_new_method_joins_its_class():
     expected = CART.replace("return 0\n", "return 0\n\n    def clear(self):\n        pass\n")
     assert placed("a.py", CART, "def clear(self):\n    pass") == expected

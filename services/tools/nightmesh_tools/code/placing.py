@@ -10,6 +10,7 @@ from tree_sitter import Node
 
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh_tools.code.languages import Language
+from nightmesh_tools.code.missing_imports import missing_modules
 from nightmesh_tools.code.outline import PREAMBLES, Definition, Outline, text_of
 
 # Most languages parse a method only inside a class.
@@ -100,6 +101,9 @@ class _Placer:
                 words = set(re.findall(r"\w+", statement))
                 if not any(old.type == node.type and words <= _words_of(old) for old in self.file.imports):
                     self._add_import(statement)
+        if self.file.language.name == "python":
+            for module in missing_modules(self.file.source, self._block.source.decode()):
+                self._add_import(f"import {module}")
 
     def _without_stray_tests(self, definitions: list[Definition]) -> list[Definition]:
         """A model that was shown the tests may go on to write them out, below the code that it changed."""
