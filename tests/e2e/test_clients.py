@@ -14,6 +14,8 @@ from nightmesh.testing.scripted_model import Upstream, calls, in_turn, prompt_of
 from nightmesh.testing.waiting import eventually
 from nightmesh_harness.chat.prompts import REMEMBERED
 
+pytestmark = pytest.mark.slow
+
 
 def obliging(request):
     """It calls a tool when it must, and otherwise repeats the last message, evidence and all."""

@@ -4,6 +4,8 @@ import subprocess
 import sys
 import threading
 
+import pytest
+
 from nightmesh import connect
 from nightmesh.local.process import is_serving
 from nightmesh.testing.git import git
@@ -13,6 +15,8 @@ from nightmesh.testing.scripted_model import Upstream, says, shell
 from nightmesh.testing.waiting import eventually, free_port
 from nightmesh.v1 import harness_pb2 as pb
 from tests.harness.conftest import Night
+
+pytestmark = pytest.mark.slow
 
 
 class PausingModel:

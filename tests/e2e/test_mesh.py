@@ -22,6 +22,8 @@ from nightmesh.testing.scripted_model import Upstream, calls, once, shell
 from nightmesh.testing.waiting import eventually
 from tests.support.helpers import program
 
+pytestmark = pytest.mark.slow
+
 DOCS = Path(__file__).parents[2] / "docs"
 
 

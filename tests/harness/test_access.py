@@ -13,6 +13,8 @@ from nightmesh.server.access import HARNESS, authorize, caller
 from nightmesh.v1 import backup_pb2, harness_pb2, inference_pb2, memory_pb2, tokens_pb2, tools_pb2
 from tests.support.helpers import fails_with
 
+pytestmark = pytest.mark.slow
+
 PROTOS = [
     ("inference", inference_pb2),
     ("memory", memory_pb2),

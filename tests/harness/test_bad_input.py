@@ -15,6 +15,8 @@ from nightmesh.v1 import harness_pb2, inference_pb2, memory_pb2, tools_pb2
 from nightmesh_harness.chat.compaction import USUAL_BUDGET
 from tests.support.helpers import fails_with
 
+pytestmark = pytest.mark.slow
+
 MODULES = {"inference": inference_pb2, "memory": memory_pb2, "tools": tools_pb2, "harness": harness_pb2}
 METHODS = [
     (name, method)

@@ -6,6 +6,8 @@ from nightmesh import MeshError
 from nightmesh.testing.scripted_model import calls, in_turn, prompt_of, says
 from nightmesh.v1 import harness_pb2 as pb
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def ask(chat, tmp_path):

@@ -9,6 +9,8 @@ from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import harness_pb2 as pb
 from tests.harness.conftest import stored_sessions
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def say(chat):

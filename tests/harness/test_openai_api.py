@@ -17,6 +17,8 @@ from nightmesh.testing.waiting import eventually
 from nightmesh_harness.chat.mark_store import UserMarks
 from tests.harness.conftest import stored_sessions
 
+pytestmark = pytest.mark.slow
+
 WEATHER = {
     "type": "function",
     "function": {"name": "weather", "parameters": {"type": "object", "properties": {"city": {"type": "string"}}}},

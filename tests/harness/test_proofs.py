@@ -11,6 +11,8 @@ from nightmesh_harness.runs import checks
 from nightmesh_harness.runs.model import RunModel
 from tests.harness.test_runs import states
 
+pytestmark = pytest.mark.slow
+
 SUITE = "python3 -m unittest discover -s tests -t ."
 TEST = "import unittest\nimport shop\n\nclass T(unittest.TestCase):\n    def test(self):\n        {}\n"
 DOUBLE = "printf 'def double(n):\\n    return 2 * n\\n' >> shop.py"

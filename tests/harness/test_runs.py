@@ -15,6 +15,8 @@ from nightmesh_harness.runs.checklist import Checklist
 from tests.harness.conftest import CONTEXT
 from tests.support.helpers import fails_with
 
+pytestmark = pytest.mark.slow
+
 RULES = [
     {"id": "C1", "text": "只追加，不改写。"},
     {"id": "C2", "text": "Leave prices.csv alone.", "deny_write": ["prices.csv"]},

@@ -14,6 +14,8 @@ from nightmesh_harness.chat.stored_session import StoredSession
 from tests.harness.conftest import stored_sessions
 from tests.support.helpers import fails_with
 
+pytestmark = pytest.mark.slow
+
 RULE = pb.Constraint(id="C1", text="Answer in French.", deny_tools=["run_shell"])
 
 

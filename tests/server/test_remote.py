@@ -20,6 +20,8 @@ from nightmesh.testing.waiting import eventually, free_port
 from nightmesh.v1 import harness_pb2, inference_pb2, inference_pb2_grpc
 from tests.support.helpers import fails_with
 
+pytestmark = pytest.mark.slow
+
 
 def secrets_of(secrets_folder):
     return next(yaml.safe_load_all((secrets_folder.folder / "kubernetes.yaml").read_text()))["stringData"]
