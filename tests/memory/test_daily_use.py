@@ -26,6 +26,7 @@ class TestNothingIsLost:
             ("Daniel works in Turin.", "Daniela now works in Bern.", "Where does Daniel work?"),
             ("My wife is Anna.", "My wife is a surgeon.", "What is my wife called?"),
             ("My car is red.", "My car is electric.", "What colour is my car?"),
+            ("我家住在梧桐里3栋", "学校搬了，新地址是文澜路9号", "我家在哪？"),
             ("我姐住在南宁。", "我嫂子现在搬到柳州了。", "我姐住哪？"),
         ],
     )
@@ -48,6 +49,8 @@ class TestNothingIsLost:
             ("My mother's birthday is 3 May.", "Don't forget my mother's birthday."),
             ("My notes are in todo.txt.", "Delete that file."),
             ("My plan is to repaint the hall.", "Forget it, let's do something else."),
+            ("My landlord is Mr Ruiz.", "Delete the landlord's voicemail."),
+            ("我的房东姓鲁", "给房东的那封邮件，最后一段删了吧"),
             ("我的电脑是联想的", "帮我把电脑里的临时文件删掉"),
         ],
     )
@@ -91,6 +94,10 @@ class TestNothingIsLost:
         ada.says("If I moved to Rome, I'd cycle.", "I live in Graz.")
         assert "Rome" in ada.search("cycling in Rome").evidence[0].text
         assert ada.answer("Where do I live?") == ["I live in Graz."] and len(list(ada.records())) == 1
+
+    def test_a_question_needs_no_question_mark(self, ada):
+        ada.says("My ferry is on the 3rd", "hm is it dearer if i move it to the 9th")
+        assert ada.answer("When is my ferry?") == ["My ferry is on the 3rd"]
 
     def test_initials_take_nothing_back(self, ada):
         ada.says("I keep bees. JK Simmons is my favourite actor.")

@@ -26,7 +26,7 @@ IN_A_FOLDER = (
 )
 
 # Each pair is in English and Chinese, and in the user's voice: a small model copies headings about "the user".
-REMEMBERED = ("From your memory, things that I told you:", "你的记忆里有我说过的这些话：")
+REMEMBERED = ("From your memory, things that I told you, oldest first:", "你的记忆里有我先后说过的这些话：")
 PREFERRED = ("Take into account what I told you earlier:", "请考虑我以前说过的这些话：")
 RECALLED = ("From earlier in this conversation:", "这次对话的前面说过：")
 # Left to itself, a small model fills the gap.
@@ -152,6 +152,7 @@ def _instructions(turn: pb.Turn, past: Past, folder: Folder | None) -> list[str]
 
 def _remembered(turn: pb.Turn, recalled: Sequence[pb.Turn], language: int) -> list[str]:
     evidence = [item for item in turn.probe.evidence if item.kind != RECORD_KIND_INSTRUCTION]
+    evidence.sort(key=lambda item: item.said_at.ToNanoseconds())  # so that a change follows what it changes
     sections = {
         REMEMBERED: [item.text for item in evidence if item.kind != RECORD_KIND_PREFERENCE],
         PREFERRED: [item.text for item in evidence if item.kind == RECORD_KIND_PREFERENCE],

@@ -40,12 +40,14 @@ NOT_FORGETTING = re.compile(
     r"|(?:别|不要|不能|不许|不准|不可以?)(?:给我|再|把[^，。]{1,12}?)?[忘删]",
     re.IGNORECASE,
 )
-# A question about how to do it, or a place to delete from, unless the words also speak of memory.
+# A question about how to do it, a place to delete from or a thing to delete, unless the words also speak of memory.
 DELETES_ELSEWHERE = re.compile(
     r"^(?!.*(?:\b(?:you|your|ur|forget|remember|memory|told|said|mentioned)\b|你|记忆|忘|说过|说的|[别不再用]记))"
     r".*(?:\bhow (?:do|can|should|would) i\b|\bhow to\b|怎么|如何|怎样"
     r"|\b(?:delete|remove|erase|wipe|clear|drop|purge)\b.{1,80}\b(?:from|off) (?:my|the|this|that|our) (?!record)"
-    r"|(?:手机|电脑|平板|硬盘|相册|文件夹|文档|表格|日历|群|清单|目录|邮箱|桌面)[里上中])",
+    r"|(?:手机|电脑|平板|硬盘|相册|文件夹|文档|表格|日历|群|清单|目录|邮箱|桌面)[里上中]"
+    r"|\b(?:paragraph|sentence|heading|slide|attachment|draft|file|folder|photo|screenshot|voicemail|branch|row)s?\b"
+    r"|[封条段][邮短语]|[第这那最].{0,2}[段行页]|附件|草稿|文件|照片|截图|分支)",
     re.IGNORECASE,
 )
 FROM_NOW_ON = re.compile(

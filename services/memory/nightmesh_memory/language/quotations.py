@@ -12,9 +12,9 @@ MAX_INTRO_CHARACTERS = 200
 
 _DOCUMENT = (
     r"\b(?:e-?mails?|messages?|letters?|texts?|reviews?|posts?|comments?|tickets?|complaints?|articles?|paragraphs?"
-    r"|passages?|excerpts?|drafts?|essays?|bio|cv|r[eé]sum[eé]|transcript|thread|dm|listing|tweet|story|enquiry"
+    r"|passages?|excerpts?|drafts?|essays?|bio|cv|r[eé]sum[eé]|transcript|chat|thread|dm|listing|tweet|story|enquiry"
     r"|inquiry|feedback|notice|announcement|note from|intro(?:duction)?)\b"
-    r"|邮件|来信|消息|留言|短信|私信|评论|评价|帖子|文章|原文|文案|简历|工单|投诉|通知|公告|聊天记录|自我介绍|段话|作文|反馈"
+    r"|邮件|来信|消息|留言|短信|私信|评论|评价|帖子|文章|原文|文案|简历|工单|投诉|通知|公告|[聊群][天聊]记录|自我介绍|段话|作文|反馈"
 )
 _HANDLING = (
     r"\b(?:translate|proofread|summari[sz]e|rewrite|rephrase|polish|shorten|reply to|respond to|past(?:e|ed|ing)"
@@ -28,6 +28,15 @@ HANDLING = re.compile(_HANDLING, re.IGNORECASE)
 REPORTING = re.compile(_REPORTING, re.IGNORECASE)
 POINTING = re.compile(
     r"\b(?:this|these|below|following|here(?:'s| is)|from)\b|下面|以下|如下|这[封段条篇份是]|收到", re.IGNORECASE
+)
+ASKS_FOR_HELP = re.compile(
+    r"\b(?:help|can you|could you|please|what do you think|thoughts)\b|[帮替给]我|你看|看[看下]|👇", re.IGNORECASE
+)
+# Lines of a chat between other people. Labels such as "Desk: B2" look the same, but do not speak of "I".
+SPEAKER_LINES = re.compile(r"(?:^[^\W\d][\w .]{0,19}(?:：|: )[^\n]+(?:\n|\Z)){2,}", re.MULTILINE)
+SPEAKS_OF_SELF = re.compile(
+    r"^(?!(?:me|note|update|correction|also|fyi|ps|我|备注|更正|另外)[:：])[^\n:：]+[:：][^\n]*(?:\b(?:i|my)\b|我)",
+    re.IGNORECASE | re.MULTILINE,
 )
 OWN_LABEL = re.compile(r"^\W*(?:my|我的)[\w -]{1,20}[:：]$", re.IGNORECASE)
 INTRO_END = re.compile(r"：|:(?=\s|[\"“])|\n|(?<=[.?!])\s+(?=[\"“])|(?<=[。？！])(?=[“「])")
@@ -80,7 +89,7 @@ def _prose(text: str) -> Iterator[Passage]:
 
 
 def _first_quotation(text: str) -> tuple[int, int] | None:
-    starts = [_after_intro(text), _letter_start(text)]
+    starts = [_after_intro(text), _letter_start(text), _transcript_start(text)]
     if found := [start for start in starts if start is not None]:
         return min(found), _quotation_end(text, min(found))
     if request := ABOUT_THE_ABOVE.search(text.rstrip()):
@@ -95,7 +104,8 @@ def _after_intro(text: str) -> int | None:
             names_text = DOCUMENT.search(intro) or HANDLING.search(intro) or REPORTING.search(intro)
             introduces = bool(names_text and not OWN_LABEL.match(intro))
         else:
-            introduces = bool(POINTING.search(intro) and (DOCUMENT.search(intro) or HANDLING.search(intro)))
+            points = POINTING.search(intro) or (end[0] == "\n" and ASKS_FOR_HELP.search(intro))
+            introduces = bool(points and (DOCUMENT.search(intro) or HANDLING.search(intro)))
         if introduces and len(terms_of(text[end.end() : end.end() + MAX_INTRO_CHARACTERS])) >= MIN_QUOTED_TERMS:
             return end.end()
     return None
@@ -106,6 +116,15 @@ def _letter_start(text: str) -> int | None:
         return header.start()
     salutation = SALUTATION.search(text)
     return salutation.start() if salutation and SIGN_OFF.search(text, salutation.end()) else None
+
+
+def _transcript_start(text: str) -> int | None:
+    """A profile such as "Home: I live in Graz" has each label once, and in a chat the speakers take turns."""
+    for lines in SPEAKER_LINES.finditer(text):
+        speakers = [re.split("[:：]", line)[0] for line in lines[0].splitlines()]
+        if len(set(speakers)) < len(speakers) and len(set(speakers)) > 1 and SPEAKS_OF_SELF.search(lines[0]):
+            return lines.start()
+    return None
 
 
 def _quotation_end(text: str, start: int) -> int:

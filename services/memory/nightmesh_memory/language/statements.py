@@ -47,6 +47,11 @@ TAKES_BACK = _pattern(
     r"|jk(?=\W*$|[,!.] | (?:lol|jk|i)\b)|我?开个?玩笑|骗你的|逗你)"
 )
 ENDS_AS_A_JOKE = _pattern(r"(?<!not )(?:\bjk|\b(?:just|only) (?:kidding|joking)|(?<![是没])开玩笑的?)\W*$")
+# "Will is my brother" and "Can't wait" have no subject after the verb.
+UNMARKED_QUESTION = _pattern(
+    r"^(?:(?:wait|hm+|so|and|but|ok|also|btw)\W+)*"
+    r"(?:(?:is|are|was|were|do|does|did|can|could|should|would|will) (?:i|we|there|it)\b|what if\b).*\w$",
+)
 HEDGE = _pattern(r"^(?:maybe|perhaps|i guess)\b|\bi'm not sure, but\b|^我?(?:好像|不确定|可能是|大概是)")
 POINTS_BACK = _pattern(r"^(?:he|she|it|they|his|her|its|their)\b|^[他她它其]")
 # Requests to forget that do not say what: "Wipe it", and "Don't keep what I just said".
@@ -57,6 +62,11 @@ MEANS_LAST_MESSAGE = _pattern(
     r"^(?!.*(?:about|关于)).*?(?:\bjust (?:said|told|wrote)|\blast (?:message|bit|thing)|刚[才刚说]|上一[句条])"
 )
 OWN_SUBJECT = _pattern(r"^(?:i|my|we|our)\b|^我")
+# "The office has moved" says what changed, and "Moved to Graz" does not.
+NAMES_WHAT_CHANGED = _pattern(
+    r"^(?:the|my|our) ",
+    r"^(?!我[^的]|[他她它刚]|现在|目前|已经|最近|[今昨前明上下这][天周个年])\w{2,6}?[搬换改调升降涨变]",
+)
 # Agents write of "the user". Only a verb after it shows that it is not "user accounts".
 THE_USER = _pattern(
     r"^(?:the )?user(?:(?P<possessive>['’]s)|(?P<adverb> (?:now|also|really|usually|always|never))? "
@@ -125,6 +135,15 @@ def pieces_of(message: str) -> Iterator[str]:
 def continues(first: str, second: str) -> bool:
     """Whether two statements in a row were cut from one sentence, and the second has no subject of its own."""
     return first[-1:].isalnum() and not OWN_SUBJECT.match(without_lead_in(second))
+
+
+def names_what_changed(text: str) -> bool:
+    return NAMES_WHAT_CHANGED.match(without_lead_in(text)) is not None
+
+
+def with_question_mark(text: str) -> str:
+    """People leave it out, and the judge relies on it."""
+    return f"{text}?" if UNMARKED_QUESTION.match(text) else text
 
 
 def without_lead_in(text: str) -> str:

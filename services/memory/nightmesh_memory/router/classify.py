@@ -18,6 +18,7 @@ from nightmesh_memory.language.statements import (
     Statement,
     as_first_person,
     pieces_of,
+    with_question_mark,
 )
 from nightmesh_memory.language.structure import fact_in
 from nightmesh_memory.models.bundle import Models
@@ -44,11 +45,10 @@ class Classifier:
         passages = [[Passage(message)] if self._as_facts else passages_of(message) for message in messages]
         own = [passage.text for message in passages for passage in message if not passage.is_quoted]
         pieces = list(dict.fromkeys(piece for text in own for piece in pieces_of(text)))
-        readings = dict(zip(pieces, self._models.judge.read(pieces), strict=True))
+        readings = self._read(pieces)
         clauses_of = {piece: list(_clauses(piece, readings[piece])) for piece in pieces}
         clauses = list(dict.fromkeys(clause for piece in pieces for clause in clauses_of[piece]))
-        unread = [clause for clause in clauses if clause not in readings]
-        readings.update(zip(unread, self._models.judge.read(unread), strict=True))
+        readings |= self._read([clause for clause in clauses if clause not in readings])
         purposes = self._models.heads.read(list(map(as_first_person, clauses)))
         self._models.judge.uses["intent head"] += len(clauses)
         classified = {
@@ -65,6 +65,10 @@ class Classifier:
 
         by_message = [[found for passage in message for found in statements_of(passage)] for message in passages]
         return by_message if self._as_facts else list(map(self._in_context, by_message))
+
+    def _read(self, texts: list[str]) -> dict[str, Reading]:
+        readings = self._models.judge.read(list(map(with_question_mark, texts)))
+        return dict(zip(texts, readings, strict=True))
 
     def _statement(self, text: str, reading: Reading, purpose: Purpose) -> Statement:
         chances = reading.intents

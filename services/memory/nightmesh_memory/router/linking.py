@@ -9,7 +9,7 @@ from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
 from nightmesh_memory.language.cues import ADDS, LAUGHING
 from nightmesh_memory.language.rendering import wording
-from nightmesh_memory.language.statements import Statement, without_lead_in, without_value
+from nightmesh_memory.language.statements import Statement, names_what_changed, without_lead_in, without_value
 from nightmesh_memory.language.values import shape_of
 from nightmesh_memory.models.judge import Chances, Judge
 from nightmesh_memory.models.labels import Intent, Relation
@@ -138,4 +138,5 @@ def _may_replace(statement: Statement, record: pb.Record) -> bool:
 def _needs_subject(statement: Statement, replaced: pb.Record) -> bool:
     """Whether it leans on the record that it replaces, and would not be understood without it."""
     is_apart = statement.signals_change and not set(terms_of(statement.text)) & set(terms_of(wording(replaced)))
-    return statement.fact is None and (statement.intent is Intent.FIX or is_apart)
+    has_subject = names_what_changed(statement.text)
+    return statement.fact is None and (statement.intent is Intent.FIX or (is_apart and not has_subject))

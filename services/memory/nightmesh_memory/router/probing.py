@@ -11,13 +11,13 @@ from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
 from nightmesh_memory.language.cues import ADDS, ASKS_FOR_A_LIST, CHANGING, LAUGHING
 from nightmesh_memory.language.rendering import evidence_of, spelled_out, wording
-from nightmesh_memory.language.statements import as_first_person, continues
+from nightmesh_memory.language.statements import as_first_person, continues, names_what_changed
 from nightmesh_memory.language.tense import is_out_of_date
 from nightmesh_memory.models.bundle import Models
 from nightmesh_memory.models.labels import Intent, Relation
 from nightmesh_memory.retrieval.perspective import FIRST_PERSON
 from nightmesh_memory.retrieval.ranking import Candidate, Ranking
-from nightmesh_memory.router.linking import LINK_DISCOUNT
+from nightmesh_memory.router.classify import value_in
 from nightmesh_memory.router.outdating import Answer, is_about_another, outdating_features
 from nightmesh_memory.store.keys import attribute_key, entity_key
 from nightmesh_memory.store.record import is_aside, version_order
@@ -39,8 +39,10 @@ STRANGER_BAR = 0.7
 RERANK_WEIGHT = 0.8
 # Below this a newer record does not answer at all, and so takes no older one's place.
 POSSIBLE_ANSWER = 0.02
+# One that answers far worse than the older record is likely about something else. The model is then shown both.
+LEAST_SHARE = 0.5
 # A stated change that answers about as well as the older record needs little more to take its place.
-AS_GOOD_DISCOUNT = 0.1
+CHANGE_DISCOUNT = 0.1
 ASKS_ABOUT_A_QUOTATION = re.compile(r"\b(?:past(?:e|ed)|forwarded|quoted)\b|粘贴|转发|贴的", re.IGNORECASE)
 
 Chain = tuple[pb.Record, ...]
@@ -303,10 +305,15 @@ class Inquiry:
         if "…" in newer.about and older.id in newer.may_replace:  # it was said as a correction of that very record
             return not ADDS.search(newer.text)
         says_change = CHANGING.search(newer.text) and not ADDS.search(newer.text)
-        if says_change and new_answer.chance >= self._config.coverage_threshold:
-            discount = AS_GOOD_DISCOUNT if new_answer.chance >= old_answer.chance / 2 else LINK_DISCOUNT
-            if replaces >= self._config.replace_threshold * discount:
-                return True
+        answers_as_well = new_answer.chance >= old_answer.chance * LEAST_SHARE
+        if answers_as_well and says_change and replaces >= self._config.replace_threshold * CHANGE_DISCOUNT:
+            return True
+        if not value_in(newer.text, *self._judge.read([newer.text])):  # "I always forget where I park"
+            return False
+        if not answers_as_well:
+            passes_gate = new_answer.chance >= self._config.coverage_threshold
+            is_sure = passes_gate and replaces >= self._config.replace_threshold
+            return bool(says_change) and is_sure and not names_what_changed(newer.text)
         return self._heads.outdates(outdating_features(self._ranking.question, old_answer, new_answer, replaces)) >= 0.5
 
     def _evidence(self, paths: list[Path]) -> list[pb.Evidence]:

@@ -26,5 +26,5 @@ def _names_bound_by(node: ast.AST) -> Iterator[str]:
             yield name
         case ast.alias(name=name, asname=alias):
             yield alias or name.partition(".")[0]
-        case _ if isinstance(name := getattr(node, "name", None), str):  # a function, a class or `except ... as`
-            yield name
+        case _ if hasattr(node, "name"):  # a function, a class or `except ... as`
+            yield str(node.name)
