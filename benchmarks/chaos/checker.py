@@ -33,7 +33,7 @@ def read_sqlite(folder: Path) -> Stored:
     for path in folder.glob("*.db"):
         with closing(sqlite3.connect(path)) as database:
             assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-            rows = database.execute("SELECT space, key, value FROM entries WHERE value IS NOT NULL")
+            rows = database.execute("SELECT space, key, value FROM entries JOIN contents ON contents.id = content_id")
             stored |= {(space, key): value for space, key, value in rows}
     return stored
 

@@ -12,7 +12,7 @@ from nightmesh.testing.git import make_repository
 from nightmesh.testing.local_mesh import COMMAND, local_mesh
 from nightmesh.testing.scripted_model import Upstream, calls, in_turn, prompt_of, says
 from nightmesh.testing.waiting import eventually
-from nightmesh_harness.chat.prompts import REMEMBERED
+from nightmesh_harness.chat.prompts import PREFERRED, REMEMBERED
 
 pytestmark = pytest.mark.slow
 
@@ -22,7 +22,7 @@ def obliging(request):
     if request.get("tool_choice") == "required":
         return calls((request["tools"][0]["function"]["name"], {}))
     last = request["messages"][-1]["content"]
-    return says(last.replace("\n", " ") if last.startswith(REMEMBERED) else "I don't know.")
+    return says(last.replace("\n", " ") if last.startswith(REMEMBERED + PREFERRED) else "I don't know.")
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,6 @@ from nightmesh.testing.local_mesh import SMALL_MODEL
 from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import inference_pb2 as pb
 from tests.inference.real_templates import real_template
-from tests.inference.servers import llama_server, ollama
 from tests.support.helpers import fails_with
 
 CONTEXT = 1024
@@ -37,7 +36,7 @@ COUNT = "Count from 1 to 500, separated by commas."
 
 # `ollama` runs only when it is asked for, with --engine.
 ENGINES = ["llamacpp", "torch", "llama-server"]
-SERVERS = {"llama-server": llama_server, "ollama": ollama}
+SERVERS = ("llama-server", "ollama")
 
 pytestmark = pytest.mark.slow
 
@@ -50,7 +49,10 @@ def pytest_generate_tests(metafunc):
 def mesh(engine, tmp_path_factory):
     with ExitStack() as stack:
         if engine in SERVERS:
-            url = stack.enter_context(SERVERS[engine](tmp_path_factory.mktemp(engine), CONTEXT))
+            from tests.inference.servers import llama_server, ollama  # vLLM's environment has no llama.cpp
+
+            serve = ollama if engine == "ollama" else llama_server
+            url = stack.enter_context(serve(tmp_path_factory.mktemp(engine), CONTEXT))
             settings = {"engine": "openai", "upstream_url": url}
         else:
             stack.enter_context(pytest.MonkeyPatch.context()).setenv("VLLM_CPU_KVCACHE_SPACE", "2")

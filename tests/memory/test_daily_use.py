@@ -95,6 +95,13 @@ class TestNothingIsLost:
         assert "Rome" in ada.search("cycling in Rome").evidence[0].text
         assert ada.answer("Where do I live?") == ["I live in Graz."] and len(list(ada.records())) == 1
 
+    def test_a_move_changes_the_home_only_if_it_is_to_a_place(self, ada):
+        ada.says("I live in Leeds.", "I moved to Linux.")
+        assert ada.answer("Where do I live?") == ["I live in Leeds."]
+        ada.says("I moved to York.")
+        [home] = ada.answer("Where do I live?")
+        assert "York" in home and len(ada.known()) == 3
+
     def test_a_question_needs_no_question_mark(self, ada):
         ada.says("My ferry is on the 3rd", "hm is it dearer if i move it to the 9th")
         assert ada.answer("When is my ferry?") == ["My ferry is on the 3rd"]

@@ -151,7 +151,7 @@ def without_lead_in(text: str) -> str:
 
 
 def without_value(text: str, value: str) -> str:
-    return text.replace(value, "…") if value else text
+    return text.replace(value, "…").rstrip(".。") if value else text
 
 
 def as_first_person(text: str) -> str:

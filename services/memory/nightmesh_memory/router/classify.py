@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from nightmesh.core.terms import terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
@@ -32,6 +34,8 @@ UNSURE = 0.15
 SURE = 0.9
 # "Thanks!" and "ok then" hold nothing that a search could want.
 MIN_REMARK_TERMS = 2
+KINDS_OF_MOVE = ("I moved to another city.", "I switched to other software.", "I joined another company.")
+PLACE_MARGIN = 0.1
 
 
 class Classifier:
@@ -86,7 +90,17 @@ class Classifier:
             return _remark(text)
         is_fix = chances[Intent.FIX] >= (0.5 if statement.signals_change or ADDS.search(text) else SURE_FIX)
         kind = pb.RECORD_KIND_PREFERENCE if purpose.does(Act.PREFERENCE) else pb.RECORD_KIND_UNSPECIFIED
-        return Statement(text, Intent.FIX if is_fix else Intent.FACT, fact_in(text), kind)
+        fact = fact_in(text)
+        if fact and fact.attribute == "home" and "moved to" in text and not self._is_move_to_a_place(text):
+            fact = None
+        return Statement(text, Intent.FIX if is_fix else Intent.FACT, fact, kind)
+
+    def _is_move_to_a_place(self, text: str) -> bool:
+        """People also move to Linux, or to another firm."""
+        vectors = np.array(self._models.heads.encoder.vectors([text, *KINDS_OF_MOVE]), np.float32)
+        said, *kinds = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        to_a_place, *others = (float(said @ kind) for kind in kinds)
+        return to_a_place > max(others) + PLACE_MARGIN
 
     def _in_context(self, alone: list[Statement]) -> list[Statement]:
         """Some statements change what the one before them means, or take their own meaning from the rest."""

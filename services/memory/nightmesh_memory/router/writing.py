@@ -8,7 +8,7 @@ from nightmesh.core.terms import folded, mentions, terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.language.records import new_record
 from nightmesh_memory.language.statements import PERSONAL_PRONOUN, Statement, antecedent, without_value
-from nightmesh_memory.language.structure import fact_in
+from nightmesh_memory.language.structure import IMPLIED, fact_in
 from nightmesh_memory.language.topics import matches_of
 from nightmesh_memory.models.labels import Intent
 from nightmesh_memory.router.forget_targets import Targets
@@ -137,6 +137,8 @@ def _link(
         record.ClearField("follows")
     holder = _holder_of(draft, record)
     if holder and is_active(record) and not supersedes(statement, holder):
+        if record.fact.attribute in IMPLIED and statement.signals_change:  # "I moved to York" says where one lives
+            record.about = without_value(holder.text, holder.fact.value)
         record.ClearField("fact")
         older.append(holder)
     record.may_replace.extend(dict.fromkeys(other.id for other in older))
