@@ -1067,6 +1067,7 @@ class FindPassagesResponse(_message.Message):
     OVERVIEW_FIELD_NUMBER: _builtins.int
     PASSAGES_FIELD_NUMBER: _builtins.int
     UNREAD_FILES_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
     overview: _builtins.str
     """What the folder holds, in a few lines."""
     unread_files: _builtins.int
@@ -1075,16 +1076,21 @@ class FindPassagesResponse(_message.Message):
     def passages(self) -> _containers.RepeatedCompositeFieldContainer[Global___Passage]:
         """Best first."""
 
+    @_builtins.property
+    def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The files that the overview lists. Empty if the folder has too many."""
+
     def __init__(
         self,
         *,
         overview: _builtins.str = ...,
         passages: _abc.Iterable[Global___Passage] | None = ...,
         unread_files: _builtins.int = ...,
+        paths: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["overview", b"overview", "passages", b"passages", "unread_files", b"unread_files"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["overview", b"overview", "passages", b"passages", "paths", b"paths", "unread_files", b"unread_files"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -176,7 +176,7 @@ def test_up_starts_only_what_is_down_and_an_acknowledged_write_survives_sigkill(
 
 
 def test_a_real_model_answers_and_down_leaves_nothing():
-    with local_mesh(ENGINE="torch", MODEL=SMALL_MODEL, REPLY_TOKENS=40) as mesh:
+    with local_mesh(ENGINE="torch", MODEL=SMALL_MODEL, REPLY_TOKENS=40, THREADS=1) as mesh:
         mesh.client.memory.observe("ada", "My cat is called Marmalade.")
         assert "Marmalade" in mesh.json("chat", "--user", "ada", "--say", "What is my cat called?")["answer"]
         assert [

@@ -64,3 +64,32 @@ def test_the_changes_of_a_turn_that_failed_can_be_undone(mesh, user, ask, model,
     with pytest.raises(MeshError):
         ask("Could you drop the kale?", write=True)
     assert mesh.client.harness.undo_turn(user, "s").restored_paths == ["seeds.txt"]
+
+
+class TestSmallModel:
+    @pytest.fixture(autouse=True)
+    def guided(self, monkeypatch):
+        monkeypatch.setattr("nightmesh_harness.chat.turn.needs_guiding", lambda _: True)
+
+    def test_it_sees_no_tools_and_answers_in_words(self, ask, model):
+        model.script = in_turn(says('{"action": "answer"}'), says("Wendeline does."))
+        turn = ask("Who inspects the hives?")
+        choosing, answering = model.requests
+        assert (turn.answer, turn.source_paths) == ("Wendeline does.", ["bees.md"])
+        assert "tools" not in choosing and "tools" not in answering and "response_format" not in answering
+        assert "seeds.txt" in str(choosing["response_format"]) and "add_line" not in str(choosing)
+
+    def test_an_action_is_done_once_however_often_it_is_chosen(self, ask, model, tmp_path):
+        action = says('{"action": "add_line", "text": "chard", "path": "seeds.txt"}')
+        model.script = in_turn(action, action, says("It is on the list."))
+        assert ask("Put chard with the seeds.", write=True).stop == pb.TURN_STOP_ANSWERED
+        assert (tmp_path / "seeds.txt").read_text() == "kale\nleek\nchard\n"
+        assert [message["role"] for message in model.requests[-1]["messages"]] == ["system", "user"]
+        assert "Added line 3" in prompt_of(model.requests[-1])
+
+    @pytest.mark.parametrize(("line", "expected"), [("leek", "kale\nonion\n"), ("lee", "kale\nleek\n")])
+    def test_only_a_line_that_was_shown_can_be_changed(self, ask, model, tmp_path, line, expected):
+        action = f'{{"action": "change_line", "path": "seeds.txt", "new_line": "onion", "replaces_line": "{line}"}}'
+        model.script = in_turn(says(action), says("Fine."))
+        ask("Swap the leek in seeds.txt for onion.", write=True)
+        assert (tmp_path / "seeds.txt").read_text() == expected

@@ -28,7 +28,7 @@ You are a helpful assistant.{{ if .Tools }} Tools: {{ .Tools }}{{ end }}<|im_end
 def llama_server(folder, context_length):
     port = free_port()
     argv = [program("llama-server"), "--model", standalone_gguf(folder), "--host", "127.0.0.1", "--port", port]
-    argv += ["--ctx-size", context_length, "--parallel", 1, "--threads", 2, "--offline"]
+    argv += ["--ctx-size", context_length, "--parallel", 1, "--threads", 1, "--offline"]
     with _running(argv, {}, f"http://127.0.0.1:{port}/health", folder):
         yield f"http://127.0.0.1:{port}/v1"
 

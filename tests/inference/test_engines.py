@@ -58,6 +58,7 @@ def mesh(engine, tmp_path_factory):
             stack.enter_context(pytest.MonkeyPatch.context()).setenv("VLLM_CPU_KVCACHE_SPACE", "2")
             settings = {"engine": engine, "model": small_model_taught_hermes(tmp_path_factory.mktemp(engine))}
             settings |= {"context_length": CONTEXT, "queue_depth": 4, "enforce_eager": True}
+            settings["threads"] = 1  # beside other tests, a second thread mostly spins
         yield stack.enter_context(hosted("inference", **settings)).client.inference
 
 

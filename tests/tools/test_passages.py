@@ -41,7 +41,7 @@ def test_the_best_passage_comes_first(tmp_path, many, find, query, path):
     write(tmp_path, {"garden/bees.md": "Hive inspection: every ninth day.\n", "健康.txt": "牙医预约：周四三点。\n"})
     found = find(query)
     assert (found.passages[0].path, found.passages[0].text) == (path, (tmp_path / path).read_text())
-    assert "202 files" in found.overview and "200 under diary/" in found.overview
+    assert "202 files" in found.overview and "diary/ has 200" in found.overview
 
 
 def test_only_what_has_changed_is_read_again(tmp_path, many, find, monkeypatch):

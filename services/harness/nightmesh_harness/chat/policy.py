@@ -22,6 +22,7 @@ from nightmesh.v1.inference_pb2 import (
 from nightmesh_harness.agent.loop import ToolOutcome, UnreadableReplies, run_agent
 from nightmesh_harness.agent.messages import count_tokens, room_after, tool_result, user
 from nightmesh_harness.chat import grounding, prompts
+from nightmesh_harness.chat.guide import Guide, chosen_call, without_tools
 from nightmesh_harness.chat.limits import CallLimits, is_garbled
 from nightmesh_harness.chat.toolbox import Toolbox, file_read_by
 from nightmesh_harness.peers import Peers
@@ -44,11 +45,13 @@ class ChatPolicy:
         turn: pb.Turn,
         prompt: prompts.Prompt,
         toolbox: Toolbox,
+        guide: Guide | None,
     ) -> None:
         self._peers = peers
         self._turn = turn
         self._prompt = prompt
         self._toolbox = toolbox
+        self._guide = guide
         self._sampling = request.sampling
         self._reply_tokens = request.sampling.max_tokens or settings.reply_tokens
         self._response_format = request.conversation.response_format
@@ -80,7 +83,11 @@ class ChatPolicy:
         turn.contention = worst_contention(completion.timing.contention for completion in self._completions)
 
     async def generate(self, messages: list[Message]) -> AsyncGenerator[GenerateResponse]:
-        request = await self._fitting_request(messages)
+        guide = self._guide
+        if guide and self._choice.mode != ToolChoice.MODE_NONE and (call := await self._choose(guide, messages)):
+            yield GenerateResponse(completion=Completion(message=Message(role=ROLE_ASSISTANT, tool_calls=[call])))
+            return
+        request = await self._fitting_request(messages, guide.answer_directly if guide else "")
         async with aclosing(responses_of(self._peers.inference.Generate(request))) as events:
             async for event in events:
                 if event.HasField("completion"):
@@ -88,6 +95,15 @@ class ChatPolicy:
                     if event.completion.format_error:
                         self._turn.guards.append(pb.GUARD_FORMAT_RETRY)
                 yield event
+
+    async def _choose(self, guide: Guide, messages: list[Message]) -> ToolCall | None:
+        request = await self._fitting_request(messages, guide.menu())
+        request.response_format.CopyFrom(guide.choices())
+        request.sampling.ClearField("stop")
+        async with aclosing(responses_of(self._peers.inference.Generate(request))) as events:
+            choice = [event async for event in events][-1].completion
+        self._completions.append(choice)
+        return None if choice.format_error else chosen_call(choice, self._turn.tool_uses)
 
     async def use_tool(self, call: ToolCall) -> ToolOutcome | None:
         self._choice = ToolChoice()
@@ -167,16 +183,20 @@ class ChatPolicy:
         self._turn.stop = stop
         self._turn.answer = prompts.stopped_answer(self._turn, stop, self._prompt.passages)
 
-    async def _fitting_request(self, following: list[Message]) -> GenerateRequest:
-        """The older half of the history is left out until the prompt fits."""
+    async def _fitting_request(self, following: list[Message], guidance: str) -> GenerateRequest:
+        """The older half of the history is left out until the prompt fits. Only a guided model gets `guidance`."""
+
+        def conversation(question: Message | None = None) -> list[Message]:
+            messages = [*prompt.messages(question), *following]
+            return without_tools(messages, guidance) if self._guide else messages
+
         prompt = self._prompt
-        tools = self._toolbox.offered
+        tools = [] if self._guide else self._toolbox.offered
         while True:
-            messages = [*prompt.messages(), *following]
+            messages = conversation()
             counts = [count_tokens(self._peers, messages, tools)]
             if prompt.question_without_memory and not self._completions:
-                without_memory = [*prompt.messages(prompt.question_without_memory), *following]
-                counts.append(count_tokens(self._peers, without_memory, tools))
+                counts.append(count_tokens(self._peers, conversation(prompt.question_without_memory), tools))
             count, *without = await asyncio.gather(*counts)
             if without:
                 self._turn.evidence_tokens = max(count.tokens - without[0].tokens, 0)
@@ -191,7 +211,7 @@ class ChatPolicy:
         request = GenerateRequest(
             messages=messages,
             tools=tools,
-            tool_choice=self._choice,
+            tool_choice=None if self._guide else self._choice,
             sampling=self._sampling,
             response_format=self._response_format,
         )

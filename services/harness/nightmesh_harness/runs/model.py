@@ -10,15 +10,13 @@ from nightmesh.v1 import inference_pb2 as pb
 from nightmesh.v1.harness_pb2 import RunEvent
 from nightmesh_harness.agent.messages import count_tokens, room_after, user
 from nightmesh_harness.agent.rules import pinned
+from nightmesh_harness.agent.small_models import needs_guiding
 from nightmesh_harness.peers import Peers
 from nightmesh_harness.runs import breakers, constraints
 from nightmesh_harness.runs.ledger import Ledger
 from nightmesh_harness.runs.outage import through_outages
 
 Result = TypeVar("Result")
-
-# Below this, a model does better when it is asked for code alone than when it is left with tools.
-SMALL_MODEL_PARAMETERS = 7 * 10**9
 
 
 class RunModel:
@@ -30,9 +28,7 @@ class RunModel:
         self._constraint_tokens: int | None = None
 
     async def is_small(self) -> bool:
-        """Never an upstream server's model, since only a local engine can be given the start of its reply."""
-        model = await self._waiting(lambda: self._peers.inference.GetModel(pb.GetModelRequest()))
-        return model.engine != "openai" and 0 < model.parameter_count < SMALL_MODEL_PARAMETERS
+        return needs_guiding(await self._waiting(lambda: self._peers.inference.GetModel(pb.GetModelRequest())))
 
     def sampling(self, temperature: float) -> pb.Sampling:
         """The seed follows the ledger, so that no two tries draw alike."""

@@ -14,6 +14,7 @@ MAX_BYTES = 16 * 2**20
 SHOWN_COLUMNS = 3
 SHOWN_GROUPS = 8
 SHOWN_ROWS = 50
+SHOWN_PROBLEMS = 3
 CELL_WIDTH = 40
 ROW_WIDTH = 120
 LOG_LEVEL = re.compile(r"\b(?:DEBUG|INFO|WARN(?:ING)?|ERROR|FATAL|CRITICAL)\b")
@@ -49,9 +50,17 @@ def figures_of(path: str, text: str, words: list[str]) -> str:
     if table := table_in(path, text):
         return "\n".join([f"{len(table.rows)} rows.", *_table_figures(table, _numeric_columns(table), words)])
     if path.endswith(".log"):
-        levels = Counter(found[0] for line in text.splitlines() if (found := LOG_LEVEL.search(line)))
-        return ", ".join(f"{level} lines: {count}" for level, count in levels.most_common())
+        return _log_figures(text)
     return ""
+
+
+def _log_figures(text: str) -> str:
+    """Whoever asks about a log mostly wants its few bad lines, which share no word with the question."""
+    entries = [(found[0], line) for line in text.splitlines() if (found := LOG_LEVEL.search(line))]
+    levels = Counter(level for level, _ in entries)
+    counts = ", ".join(f"{level} lines: {count}" for level, count in levels.most_common())
+    problems = list(dict.fromkeys(line[:ROW_WIDTH] for level, line in entries if level not in ("DEBUG", "INFO")))
+    return "\n".join([counts, "The latest problems:", *problems[-SHOWN_PROBLEMS:]]) if problems else counts
 
 
 def _table_figures(table: Table, numeric: list[int], words: list[str]) -> list[str]:

@@ -93,6 +93,12 @@ class FolderIndex:
     def size_of(self, path: str) -> int:
         return self._files[path].version[1]
 
+    def extremes(self) -> tuple[str, str] | None:
+        """The largest file and the one that changed last, once every file has been read."""
+        if self.unread_files or not self.paths:
+            return None
+        return max(self.paths, key=self.size_of), max(self.paths, key=lambda path: self._files[path].version[0])
+
     def _matches(self, row: int, phrase: str) -> bool:
         query = "SELECT 1 FROM passages WHERE passages MATCH ? AND rowid = ?"
         return self._db.execute(query, (phrase, row)).fetchone() is not None

@@ -5,13 +5,13 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
 from pathlib import Path
 
 from cachetools import LRUCache
 
 from nightmesh.core.errors import MeshError
 from nightmesh.v1 import tools_pb2 as pb
+from nightmesh_tools.code.languages import language_of
 from nightmesh_tools.figures.tally import figures_of
 from nightmesh_tools.files.boundary import locate
 from nightmesh_tools.search.index import HAN_CHARACTER, FolderIndex, Hit, query_words, read_text
@@ -46,6 +46,7 @@ class FolderSearch:
         with lock:
             index.refresh()
             response = pb.FindPassagesResponse(overview=_overview(index), unread_files=index.unread_files)
+            response.paths.extend(index.paths if _is_listed_whole(index) else [])
             room = (request.max_tokens or USUAL_TOKENS) - _tokens(response.overview)
             shown: set[tuple[str, int]] = set()
             for passage in _candidates(root, index, _shortened(request.query), room):
@@ -101,7 +102,8 @@ def _candidates(root: Path, index: FolderIndex, query: str, room: int) -> Iterat
 
 
 def _is_clear_match(hits: list[Hit], words: list[str]) -> bool:
-    return any(hit.words_matched >= 3 or hit.words_matched > len(words) / 2 for hit in hits)
+    names = {word for hit in hits for word in query_words(Path(hit.passage.path).stem)}
+    return bool(names.intersection(words)) or any(hit.words_matched > min(2, len(words) / 2) for hit in hits)
 
 
 def _named_files(root: Path, index: FolderIndex, query: str) -> list[str]:
@@ -131,22 +133,33 @@ def _possible_names(word: str) -> list[str]:
     return [name[start:].rstrip(".") for start in starts[-20:]]
 
 
+def _is_listed_whole(index: FolderIndex) -> bool:
+    return len(index.paths) <= LISTED_FILES and sum(map(len, index.paths)) <= LISTED_CHARACTERS
+
+
 def _overview(index: FolderIndex) -> str:
     paths = index.paths
     caveat = ", not counting ignored or secret ones" if index.leaves_files_out else ""
     if not paths:
         return f"The folder has no files{caveat}."
-    types = Counter(posixpath.splitext(path)[1][:10] or "other" for path in paths)
-    by_type = ", ".join(f"{count} {suffix}" for suffix, count in types.most_common(LISTED_GROUPS))
-    lines = [f"The folder has {len(paths)} files ({by_type}){caveat}:"]
-    if len(paths) <= LISTED_FILES and sum(map(len, paths)) <= LISTED_CHARACTERS:
-        for folder, group in groupby(paths, posixpath.dirname):
-            members = list(group)
-            lines.append(f"{len(members)} in {folder or '.'}/: {', '.join(members)}")
-    else:
-        tops = Counter(path.partition("/")[0] if "/" in path else "." for path in paths)
-        lines += [f"{count} under {top[:60]}/" for top, count in tops.most_common(LISTED_GROUPS)]
+    lines = [f"The folder has {len(paths)} files{caveat}:"]
+    is_listed = _is_listed_whole(index)
+    for kind, count in Counter(map(_type_of, paths)).most_common(LISTED_FILES if is_listed else LISTED_GROUPS):
+        names = ": " + ", ".join(path for path in paths if _type_of(path) == kind) if is_listed else ""
+        lines.append(f"{count} {kind}{names}")
+    tops = Counter(path.partition("/")[0] for path in paths if "/" in path).most_common(LISTED_GROUPS)
+    if tops:
+        lines.append(f"Files under each folder: {', '.join(f'{top[:60]}/ has {count}' for top, count in tops)}.")
+    if len(paths) > 1 and (extremes := index.extremes()):
+        largest, latest = extremes
+        lines.append(f"The largest is {largest} ({index.size_of(largest):,} bytes). The last changed is {latest}.")
     return "\n".join(lines)
+
+
+def _type_of(path: str) -> str:
+    suffix = posixpath.splitext(path)[1][:10] or "other"
+    language = language_of(path)
+    return f"{language.name.title()} files ({suffix})" if language else f"{suffix} files"
 
 
 def _shortened(query: str) -> str:
