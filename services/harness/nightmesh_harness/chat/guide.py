@@ -47,6 +47,14 @@ class Guide:
         self._text = text
         self._actions = list(_actions(findings, is_writable=is_writable))
         self.answer_directly = ANSWER_DIRECTLY[is_chinese(text)]
+        if any(map(str.isdigit, text)):
+            self.offer_arithmetic()
+
+    def offer_arithmetic(self) -> None:
+        """Only on need: the model would work out again the counts and totals that it was given, and get them wrong."""
+        calculate = _action("calculate", expression=ARITHMETIC)
+        if calculate not in self._actions:
+            self._actions.append(calculate)
 
     def menu(self) -> str:
         offered = dict.fromkeys(action["properties"]["action"]["const"] for action in self._actions)
@@ -101,7 +109,6 @@ def _actions(findings: Findings, *, is_writable: bool) -> Iterator[Schema]:
         yield _action("tally", path=unread_path, containing=TEXT)
     if not findings.paths:
         yield _action("search_files", text=TEXT)
-    yield _action("calculate", expression=ARITHMETIC)
     yield _action("measure", what={"enum": list(MEASURES)})
     if not is_writable:
         return

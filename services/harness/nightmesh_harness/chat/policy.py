@@ -125,6 +125,8 @@ class ChatPolicy:
         retries = list(self._turn.guards).count(pb.GUARD_VERIFY_RETRY)
         if unsupported and retries < VERIFY_RETRIES:
             self._turn.guards.append(pb.GUARD_VERIFY_RETRY)
+            if self._guide:
+                self._guide.offer_arithmetic()
             if self._may_call:
                 # Only the first time: after that, "I don't know" must be open to it.
                 self._choice = ToolChoice(mode=ToolChoice.MODE_REQUIRED) if needs_tool and not retries else ToolChoice()

@@ -104,7 +104,9 @@ def build_prompt(turn: pb.Turn, past: Past, folder: Folder | None, findings: Fin
         item.score >= SURE_EVIDENCE for item in turn.probe.evidence if item.kind != RECORD_KIND_INSTRUCTION
     )
     passages = [passage for passage in findings.passages if not (has_answer and passage.is_filler)]
-    files = [findings.overview, *map(_passage, reversed(passages))]
+    filler = [_passage(passage) for passage in passages if passage.is_filler]
+    matches = [_passage(passage) for passage in reversed(passages) if not passage.is_filler]
+    files = [*filler, findings.overview, *matches]
     remembered = _remembered(turn, past.recalled, language)
 
     hints = []

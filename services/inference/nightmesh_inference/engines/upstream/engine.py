@@ -21,6 +21,7 @@ from nightmesh_inference.settings import InferenceSettings
 
 CONNECT_SECONDS = 5
 OVERFLOW = re.compile(r"context[ _](length|size|window)|maximum model length", re.IGNORECASE)
+MAX_CAUSE_CHARACTERS = 500
 FAILED_FINISHES = ("error", "abort", "content_filter")
 CHECK_SETTINGS = "Check that server, NIGHTMESH_UPSTREAM_URL, NIGHTMESH_UPSTREAM_KEY and NIGHTMESH_MODEL."
 VLLM_FLAGS = (
@@ -134,7 +135,7 @@ class UpstreamEngine:
                 model="", messages=[], stream=True, extra_body=body | options
             )
         except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-            if not any(name in str(error) for name in options):
+            if not any(name in _cause_of(error) for name in options):
                 raise
         # Hosted APIs refuse a field that they do not know.
         self._takes_thinking_options = False
@@ -157,12 +158,20 @@ class UpstreamEngine:
         try:
             yield
         except (openai.APIError, json.JSONDecodeError) as error:
-            if OVERFLOW.search(str(error)):
-                raise context_overflow(f"{self._url} answered: {error}") from error
+            cause = _cause_of(error)
+            if OVERFLOW.search(cause):
+                raise context_overflow(f"{self._url} answered: {cause}") from error
             status = getattr(error, "status_code", 503)
             reason = Reason.UNAVAILABLE if status >= 500 or status in (408, 429) else Reason.UPSTREAM_REFUSED
-            hint = VLLM_FLAGS if "--tool-call-parser" in str(error) else CHECK_SETTINGS
-            raise MeshError(reason, f"{self._url} failed: {error}", hint) from error
+            hint = VLLM_FLAGS if "--tool-call-parser" in cause else CHECK_SETTINGS
+            raise MeshError(reason, f"{self._url} failed: {cause}", hint) from error
+
+
+def _cause_of(error: Exception) -> str:
+    """The client's message leaves out a body that is not in OpenAI's shape, such as Ollama's."""
+    body = getattr(error, "body", None)
+    is_included = body is None or (isinstance(body, dict) and "message" in body)
+    return str(error) if is_included else f"{error}: {str(body)[:MAX_CAUSE_CHARACTERS]}"
 
 
 def _estimate_prompt(body: Json) -> int:
