@@ -321,10 +321,7 @@ class TestUsers:
             ada.import_(exported)
 
     def test_erasing_leaves_nothing_past_any_page(self, ada):
-        # One text, so that the encoder runs once.
-        fields = {"text": "I own a box.", "state": pb.RECORD_STATE_ACTIVE, "origin": {"said_at": {"seconds": 1}}}
-        records = [pb.Record(id=f"{number:022}", chain=f"{number:022}", **fields) for number in range(1005)]
-        ada.import_(pb.ExportResponse(format_version=2, records=records))
+        ada.says(" ".join(f"I own box {number}." for number in range(1005)))
         assert len(list(ada.records())) == len(ada.export().records) == ada.erase_user() == 1005
         assert ada.known() == list(ada.records(ALL)) == []
 
