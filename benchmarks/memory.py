@@ -91,9 +91,11 @@ def mem0_search(folder: str, vectors: Any) -> Callable[[str], Any]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, local_mesh(ENGINE="none") as mesh:
         vectors = asyncio.run(seed(mesh.home))
-        service, probe = psutil.Process(mesh.services()["memory"]["pid"]), mesh.client.memory.probe
+        service = psutil.Process(mesh.services()["memory"]["pid"])
+        probe = mesh.client.memory.probe
         probe(str(SMALL), "Warming up?")
-        before, started = service.memory_info().rss, time.perf_counter()
+        before = service.memory_info().rss
+        started = time.perf_counter()
         probe(str(LARGE), "Warming up?")
         grown = service.memory_info().rss - before
         print(f"{LARGE:,} records: loaded in {time.perf_counter() - started:.1f} s, {grown / LARGE:.0f} bytes each")
@@ -102,7 +104,8 @@ def main() -> None:
             for count in (SMALL, LARGE)
         }
         arms["mem0"] = mem0_search(folder, vectors)
-        numbers, times = random.Random(0).sample(range(SMALL), QUESTIONS), {}
+        numbers = random.Random(0).sample(range(SMALL), QUESTIONS)
+        times = {}
         for name, ask in arms.items():
             waits = []
             for number in numbers:

@@ -29,8 +29,9 @@ def measure(memory: Any, path: Path, turns: int) -> None:
             origin = {"speaker": turn["speaker"], "session": turn["session"], "source_id": turn["id"]}
             memory.observe(user, turn["text"], said_at=datetime.fromisoformat(turn["said_at"]), **origin)
         for question in conversation["questions"]:
+            wanted = set(question["evidence"])
             # A turn makes several records, so more are asked for.
-            wanted, probed = set(question["evidence"]), memory.probe(user, question["ask"], 3 * turns).evidence
+            probed = memory.probe(user, question["ask"], 3 * turns).evidence
             figures["answerable, refused" if wanted else "unanswerable, refused"].append(not probed)
             if wanted:
                 searched = memory.search(user, question["ask"], 5 * turns).evidence

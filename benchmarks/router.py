@@ -49,7 +49,8 @@ def passes(memory: Any, user: str, check: dict[str, Any], kind: str) -> bool:
 def ablate(memory: Any, scenarios_file: Path, background_file: Path) -> None:
     scenarios = list(map(json.loads, scenarios_file.read_text(encoding="utf-8").splitlines()))
     backgrounds = json.loads(background_file.read_text(encoding="utf-8"))
-    defaults, usual_users = dict(memory.state().config), observed(memory, scenarios, backgrounds)
+    defaults = dict(memory.state().config)
+    usual_users = observed(memory, scenarios, backgrounds)
     for part, changes in {"nothing": {}, **{part: dict([PARTS[part]]) for part in PARTS}}.items():
         memory.configure(**defaults | changes)
         users = observed(memory, scenarios, backgrounds) if part in WRITING_PARTS else usual_users

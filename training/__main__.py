@@ -6,7 +6,8 @@ from training.calibrate import calibrate
 from training.fit import fit
 from training.heads import fit_heads
 
-RUNS, EPOCHS = 2, 2
+RUNS = 2
+EPOCHS = 2
 
 save_file(averaged([fit(EPOCHS, seed) for seed in range(RUNS)]), WEIGHTS)
 calibrate()

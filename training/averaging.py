@@ -14,5 +14,6 @@ def averaged(runs: list[Changes]) -> Changes:
     for name in (key.removesuffix(".up") for key in runs[0] if key.endswith(".up")):
         change = torch.stack([run[f"{name}.up"].float() @ run[f"{name}.down"].float() for run in runs]).mean(0)
         left, sizes, right = torch.linalg.svd(change, full_matrices=False)
-        means[f"{name}.up"], means[f"{name}.down"] = (left * sizes)[:, :KEPT_RANK], right[:KEPT_RANK]
+        means[f"{name}.up"] = (left * sizes)[:, :KEPT_RANK]
+        means[f"{name}.down"] = right[:KEPT_RANK]
     return {name: mean.half().contiguous() for name, mean in means.items()}

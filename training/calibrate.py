@@ -21,7 +21,8 @@ from nightmesh_memory.settings import MemorySettings
 from training.cards import LANGUAGES, Card, filled, read_cards
 
 # Of each language. A store holds a few cards, so that many of its candidates are unrelated, as in a young one.
-STORES, CARDS_IN_A_STORE = 6, 10
+STORES = 6
+CARDS_IN_A_STORE = 10
 CANDIDATES = {
     Relation.ANSWERS: FIRST_LOOK,
     Relation.LEADS: FIRST_LOOK,
@@ -42,11 +43,9 @@ Case = tuple[Relation, str, str]
 
 
 def calibrate() -> None:
-    encoder, judge, random = (
-        Encoder(MemorySettings().encoder),
-        Judge(MemorySettings().judge, calibrated=False),
-        Random(0),
-    )
+    encoder = Encoder(MemorySettings().encoder)
+    judge = Judge(MemorySettings().judge, calibrated=False)
+    random = Random(0)
     seen = defaultdict[Relation, list[tuple[float, ...]]](list)
     for language in LANGUAGES * STORES:
         cards = [card for card in read_cards(validation=True) if card.language == language and card.lines["say"]]

@@ -70,12 +70,15 @@ def choices(lines: list[str]) -> list[str]:
 
 
 def filled(template: str, value: str = "", old: str = "") -> Line:
-    text, spans, position = "", [], 0
+    text = ""
+    spans = []
+    position = 0
     for mark in MARK.finditer(template):
         kind = str(mark.lastgroup)
         words = {"{v}": value, "{old}": old}.get(mark[0]) or mark[kind].replace("{v}", value).replace("{old}", old)
         text += template[position : mark.start()]
         if mark[0] != "{old}":
             spans.append((Part[kind], len(text), len(text) + len(words)))
-        text, position = text + words, mark.end()
+        text += words
+        position = mark.end()
     return Line(text + template[position:], tuple(spans))

@@ -16,7 +16,9 @@ LOOSE = {"chat": Intent.GENERAL, "general": Intent.GENERAL, "plain": Intent.FACT
 class CardDraw(Maker):
     def __init__(self, card: Card, neighbours: list[Card], random: Random) -> None:
         super().__init__(card.language, random)
-        self._card, self._lines, self._neighbours = card, card.lines, neighbours
+        self._card = card
+        self._lines = card.lines
+        self._neighbours = neighbours
         self._facts = [(self._fill(first), asks) for first, *asks in card.steps("fact")]
 
     def examples(self) -> Iterator[Example]:
@@ -43,8 +45,9 @@ class CardDraw(Maker):
                     yield self._asked(ask, self._stranger(), answers=False)
         for (new, _), (old, _) in self._some(list(permutations(self._facts, 2)), 1 if self._lines["say"] else 3):
             yield self._pair(REPLACES, new.text, old.text, False)
-        for miss in self._lines["miss"] if self._facts and not self._lines["say"] else ():
-            yield self._asked(miss, self._random.choice(self._facts)[0].text, answers=False, leads=None)
+        if self._facts and not self._lines["say"]:
+            for miss in self._lines["miss"]:
+                yield self._asked(miss, self._random.choice(self._facts)[0].text, answers=False, leads=None)
 
     def _musings(self) -> Iterator[Example]:
         for text in self._lines["muse"]:
@@ -67,8 +70,10 @@ class CardDraw(Maker):
             yield Example(self._roughened(self._frame("recall", a=self._card.title)), intent=Intent.ASKS)
             yield Example(self._roughened(self._frame("chat")), intent=Intent.GENERAL)
         for first in (self._said(), *(line for line, _ in self._some(self._facts, 1))):
-            start, join = first.text.rstrip(".。!！"), self._frame("join")
-            text = start + self._space * join[0].isalpha() + join + self._space + self._stranger()
+            start = first.text.rstrip(".。!！")
+            join = self._frame("join")
+            gap = self._space if join[0].isalpha() else ""
+            text = start + gap + join + self._space + self._stranger()
             yield Example(text, intent=Intent.FACT, cuts=_cuts(text, [len(start)]))
 
     def _questions(self) -> Iterator[Example]:
@@ -111,7 +116,8 @@ class CardDraw(Maker):
         for tag, count in (("change", 3), ("end", 1), ("fix", 1), ("add", 3), ("say", 2)):
             for template in self._some(self._lines[tag], count):
                 new, old, *others = self._values()
-                text, earlier = filled(template, new, old).text, self._random.choice(self._lines["say"])
+                text = filled(template, new, old).text
+                earlier = self._random.choice(self._lines["say"])
                 replaces = tag not in ("add", "say") if many else True
                 yield self._pair(REPLACES, text, filled(earlier, old).text, replaces)
                 if many and others and "{old}" in template:
@@ -150,10 +156,13 @@ class CardDraw(Maker):
                 yield self._asked(ask, pieces[number - 1], answers=False)
 
     def _joined(self, parts: list[str]) -> tuple[str, tuple[int, ...]]:
-        text, seams = parts[0], []
+        text = parts[0]
+        seams = []
         for part in parts[1:]:
             has_break = text[-1] in ",，;；、" or re.match(r"and |but |[,，]", part)
-            text += ("" if has_break else ",，"[not self._space]) + self._space
+            if not has_break:
+                text += "," if self._space else "，"
+            text += self._space
             seams.append(len(text))
             text += part
         return text, _cuts(text, seams)

@@ -23,7 +23,9 @@ class Example:
 
 class Maker:
     def __init__(self, language: str, random: Random) -> None:
-        self._frames, self._random, self._space = frames_of(language), random, "" if language == "zh" else " "
+        self._frames = frames_of(language)
+        self._random = random
+        self._space = "" if language == "zh" else " "
 
     def _asked(self, question: str, text: str, *, answers: bool, leads: bool | None = False) -> Example:
         labels = {ANSWERS: answers} | ({} if leads is None else {LEADS: leads})
@@ -42,8 +44,11 @@ class Maker:
     def _roughened(self, text: str) -> str:
         chance = self._random.random()
         if chance > 0.8:  # or else a full stop would tell which author, and so which label, a line has
-            return text[:1].upper() + text[1:] + (".。"[not self._space] if text[-1].isalnum() else "")
-        return text.rstrip(".?。？") if chance < 0.15 else text.lower() if chance < 0.2 else text
+            full_stop = "." if self._space else "。"
+            return text[:1].upper() + text[1:] + (full_stop if text[-1].isalnum() else "")
+        if chance < 0.15:
+            return text.rstrip(".?。？")
+        return text.lower() if chance < 0.2 else text
 
     def _some(self, items: list[Item], count: int) -> list[Item]:
         return self._random.sample(items, min(count, len(items)))

@@ -28,10 +28,15 @@ from training.drawing import CardDraw
 from training.example import Example
 from training.grids import GridDraw
 
-RANK, SCALE, FROZEN_LAYERS = 16, 2, 2
-LEARNING_RATE, BATCH_TOKENS, NEIGHBOURS = 1.2e-3, 400, 16
+RANK = 16
+SCALE = 2
+FROZEN_LAYERS = 2
+LEARNING_RATE = 1.2e-3
+BATCH_TOKENS = 400
+NEIGHBOURS = 16
 # A batch holds one length, and so mostly one kind of example. A step takes several.
-BATCHES_PER_STEP, GRID_DRAWS = 4, 6
+BATCHES_PER_STEP = 4
+GRID_DRAWS = 6
 UNLABELLED = -100
 # Half precision is faster only where the processor has instructions for it.
 HALVED = torch.cpu._is_avx512_bf16_supported()
@@ -40,8 +45,10 @@ Batch = dict[str, Tensor]
 
 def fit(epochs: int, seed: int) -> Changes:
     torch.manual_seed(0)  # runs that start from the same heads can be averaged
-    random, folder = Random(seed), fetch_model(MemorySettings().judge)
-    tokenizer, model = transformers.AutoTokenizer.from_pretrained(folder), _tunable(folder)
+    random = Random(seed)
+    folder = fetch_model(MemorySettings().judge)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = _tunable(folder)
     encoder = Encoder(MemorySettings().encoder)
     training, validation = (_draws(read_cards(validation=held_out), encoder, random) for held_out in (False, True))
     grids = [GridDraw(language, random) for language in LANGUAGES] * GRID_DRAWS
@@ -51,7 +58,8 @@ def fit(epochs: int, seed: int) -> Changes:
     tuned = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(tuned, LEARNING_RATE, weight_decay=0.01, fused=True)
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, 100, len(steps))
-    started, cores = time.monotonic(), torch.get_num_threads()
+    started = time.monotonic()
+    cores = torch.get_num_threads()
     # The matrices are small, so cores do more with a batch each than with a share of every batch.
     torch.set_num_threads(max(1, cores // BATCHES_PER_STEP))
 
@@ -134,7 +142,9 @@ def _batches(draws: Sequence[CardDraw | GridDraw], tokenizer: Any, random: Rando
 
 
 def _row(example: Example, encoding: Any, length: int) -> dict[str, Any]:
-    parts, cuts, spare = [UNLABELLED] * length, [UNLABELLED] * length, [0] * (length - len(encoding))
+    parts = [UNLABELLED] * length
+    cuts = [UNLABELLED] * length
+    spare = [0] * (length - len(encoding))
     for place, (start, end) in enumerate(encoding.offsets):
         if example.marked and end > start:
             spans = example.marked.spans

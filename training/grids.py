@@ -45,8 +45,10 @@ class GridDraw(Maker):
                 yield from self._named_in_passing(cell, self._cell(naming, cell.owner))
 
     def _contrasts(self, cell: Cell) -> Iterator[Example]:
-        said, topic = self._said(cell), self._words(cell.row.phrase, cell)
-        question, request = self._words(cell.row.questions, cell), self._frame("forget", a=topic)
+        said = self._said(cell)
+        topic = self._words(cell.row.phrase, cell)
+        question = self._words(cell.row.questions, cell)
+        request = self._frame("forget", a=topic)
         newer = replace(cell, value=self._another(cell.row.value_kind, cell.value))
         update = self._random.choice([self._said(newer), self._frame("change", a=topic, v=newer.value, old=cell.value)])
         misses = [self._of_another(cell), self._otherwise(cell)]
@@ -73,14 +75,15 @@ class GridDraw(Maker):
             yield self._asked(self._words(miss.row.questions, miss), said, answers=False, leads=None)
 
     def _chain(self, first: Cell) -> Iterator[Example]:
-        cells, topic = [first], first.owner
+        cells = [first]
+        topic = first.owner
         while len(cells) < self._random.choice([2, 2, 3]) and (rows := self._rows[cells[-1].row.value_kind]):
             topic = cells[-1].row.phrase.replace("{w}", topic)
             cells.append(self._cell(self._random.choice(rows), cells[-1].value))
         if len(cells) == 1:
             return
-        question, chain = self._words(cells[-1].row.questions, replace(cells[-1], owner=topic)), map(self._said, cells)
-        *start, end = chain
+        question = self._words(cells[-1].row.questions, replace(cells[-1], owner=topic))
+        *start, end = map(self._said, cells)
         for length in range(1, len(cells)):
             yield self._asked(question, " ".join(start[:length]), answers=False, leads=True)
         yield self._asked(question, " ".join([*start, end]), answers=True)

@@ -101,7 +101,8 @@ def main() -> None:
         if bug := BUGS.get(part):
             kinds = {kind for kind, _ in trial("sqlite", 3, options.seed, bug.fault, part)}
             print(f"The planted bug {part} was {'caught' if bug.finding in kinds else 'MISSED'}: {sorted(kinds)}")
-            failures += bug.finding not in kinds
+            if bug.finding not in kinds:
+                failures += 1
         else:
             for finding in trial(part, options.faults, options.seed, options.only):
                 print(*finding, sep=": ")

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from statistics import median, quantiles
 from typing import Any
 
-from nightmesh.testing.git import make_repository
 from nightmesh.testing.local_mesh import LocalMesh
-from nightmesh.testing.night import APPEND
+from nightmesh.testing.night import APPEND, Night
 from nightmesh.testing.scripted_model import once, says, shell
 from nightmesh.v1 import harness_pb2 as pb
 
@@ -29,12 +28,7 @@ def turn(mesh: LocalMesh, user: str, number: int, session: str = "s") -> float:
 
 
 def checklist(mesh: LocalMesh, name: str, count: int, **fields: Any) -> pb.Task:
-    items = [
-        pb.Item(id=f"F{n}", description=f"Append line-{n}.", check=f"grep -qx line-{n} lines.txt")
-        for n in range(1, count + 1)
-    ]
-    repository = make_repository(mesh.folder / name, {"lines.txt": ""})
-    return pb.Task(name=name, workspace=str(repository), items=items, **fields)
+    return Night(mesh, mesh.folder / name).task(count, name=name, **fields)
 
 
 def milliseconds(work: Callable[[], object]) -> float:

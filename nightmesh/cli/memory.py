@@ -160,7 +160,9 @@ def list_records(
 ) -> None:
     """List the records, each with the day on which it was said."""
     memory = _memory()
-    kinds = ("preference", "instruction") if preferences else KINDS if every_state else ()
+    kinds = KINDS if every_state else ()
+    if preferences:
+        kinds = ("preference", "instruction")
     records = memory.records(user, STATES if every_state else (), kinds=kinds, as_of=as_of)
     if topic:
         nearest = memory.search(user, topic, TOPIC_RECORDS, as_of=as_of).evidence
@@ -191,8 +193,11 @@ def changes(
     """Show the change feed."""
     require(not (follow and as_json), "--json prints one object, and --follow never ends.", "Leave one out.")
     batches = map(as_plain, _memory().changes(user, after, follow=follow))
-    for shown in [{"changes": list(batches)}] if as_json else batches:
-        show(shown, as_json)
+    if as_json:
+        show({"changes": list(batches)}, as_json)
+        return
+    for batch in batches:
+        show(batch, as_json)
 
 
 @app.command()

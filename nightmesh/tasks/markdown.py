@@ -97,8 +97,9 @@ class _Reader:
             return
         context = [*self.headings.values(), self.lead_in]
         bullet = _Bullet(number, indent, mark, [text], context, list(self.open_bullets))
-        for parent in self.open_bullets:
-            parent.has_boxes |= mark is not None
+        if mark is not None:
+            for parent in self.open_bullets:
+                parent.has_boxes = True
         self.bullets.append(bullet)
         self.open_bullets.append(bullet)
 

@@ -155,7 +155,7 @@ class TestBreakers:
 
 class TestSupervisor:
     @pytest.mark.parametrize(
-        ("commands", "rut", "count"),
+        ("commands", "stall", "count"),
         [
             (["ls"], "the same call", 4),
             ([f"exit 1 # {n}" for n in range(9)], "the same error", 4),
@@ -163,17 +163,17 @@ class TestSupervisor:
             ([f"echo {n}" for n in range(99)], "too many calls", 40),
         ],
     )
-    def test_a_rut_gets_one_nudge_and_then_ends_the_attempt(self, night, model, commands, rut, count):
+    def test_a_stall_gets_one_nudge_and_then_ends_the_attempt(self, night, model, commands, stall, count):
         endless = itertools.cycle(commands)
         model.script = lambda _: shell(next(endless))
         report = night.run(budget={"steps": 1})
-        assert rut in report.items[0].last_failure.cut_short and report.replies == count
+        assert stall in report.items[0].last_failure.cut_short and report.replies == count
         assert (
             len(
                 {
                     request["messages"][-1]["tool_call_id"]
                     for request in model.requests
-                    if rut in request["messages"][-1]["content"]
+                    if stall in request["messages"][-1]["content"]
                 }
             )
             == 1

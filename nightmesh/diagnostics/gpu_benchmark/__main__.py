@@ -84,7 +84,8 @@ async def main(options: argparse.Namespace, mesh: MeshUnderTest, settings: Infer
     rounds: dict[str, list[Round]] = {"Nightmesh": [], "vllm serve": []}
     for number in range(options.rounds):
         # Who goes first alternates, so that a card that warms up favours neither.
-        for side in reversed(rounds) if number % 2 else rounds:
+        sides = reversed(rounds) if number % 2 else rounds
+        for side in sides:
             started = time.perf_counter()
             async with mesh.running() if side == "Nightmesh" else vllm_serve(folder, settings) as ask:
                 facts[f"Start-up of {side}, last round"] = f"{time.perf_counter() - started:.0f} s"

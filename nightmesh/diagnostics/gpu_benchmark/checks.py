@@ -48,7 +48,8 @@ async def _right_calls(mesh: MeshUnderTest) -> int:
         request = pb.GenerateRequest(messages=[message], tools=tools, sampling=pb.Sampling(max_tokens=64))
         _, completion = await mesh.generate(request)
         made = [(call.name, json.loads(call.arguments_json)) for call in completion.message.tool_calls]
-        right += made == [(name, arguments)]
+        if made == [(name, arguments)]:
+            right += 1
     return right
 
 

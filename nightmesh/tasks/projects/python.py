@@ -184,7 +184,10 @@ def _group(groups: dict[str, Any], name: str) -> list[str]:
     others = {other: entries for other, entries in groups.items() if other != name}
     needs = []
     for entry in groups.get(name, []):
-        needs += [entry] if isinstance(entry, str) else _group(others, entry.get("include-group", ""))
+        if isinstance(entry, str):
+            needs.append(entry)
+        else:
+            needs += _group(others, entry.get("include-group", ""))
     return needs
 
 

@@ -37,3 +37,7 @@ async def open_folder(peers: Peers, place: pb.InPlaceWorkspace) -> Folder:
     listed = await peers.tools.ListTools(pb.ListToolsRequest(workspace=opened.workspace.id))
     catalogue = {tool.name: tool for tool in listed.tools}
     return Folder(peers, opened.workspace.id, place.writable, opened.sandbox, catalogue)
+
+
+def is_whole_file(passage: pb.Passage) -> bool:
+    return passage.start_line <= 1 and passage.end_line >= passage.total_lines

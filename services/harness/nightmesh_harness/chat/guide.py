@@ -10,7 +10,7 @@ from nightmesh.core.terms import is_chinese
 from nightmesh.v1.harness_pb2 import ToolUse
 from nightmesh.v1.inference_pb2 import ROLE_TOOL, Completion, Message, ResponseFormat, ToolCall
 from nightmesh_harness.agent.messages import signature, user
-from nightmesh_harness.chat.folder import Findings
+from nightmesh_harness.chat.folder import Findings, is_whole_file
 from nightmesh_harness.chat.toolbox import MEASURES
 
 Schema = dict[str, Any]
@@ -97,7 +97,7 @@ def without_tools(messages: Sequence[Message], last_words: str) -> list[Message]
 
 def _actions(findings: Findings, *, is_writable: bool) -> Iterator[Schema]:
     """Paths are held to those that exist, and the line to change to those that were shown."""
-    whole = {found.path for found in findings.passages if found.start_line <= 1 and found.end_line >= found.total_lines}
+    whole = {passage.path for passage in findings.passages if is_whole_file(passage)}
     known = list(dict.fromkeys([*(passage.path for passage in findings.passages), *findings.paths]))
     any_path = {"enum": known} if findings.paths else TEXT
     unread = [path for path in known if path not in whole]

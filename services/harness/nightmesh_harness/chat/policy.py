@@ -15,13 +15,13 @@ from nightmesh.v1.inference_pb2 import (
     GenerateRequest,
     GenerateResponse,
     Message,
-    ResponseFormat,
     ToolCall,
     ToolChoice,
 )
 from nightmesh_harness.agent.loop import ToolOutcome, UnreadableReplies, run_agent
 from nightmesh_harness.agent.messages import count_tokens, room_after, tool_result, user
 from nightmesh_harness.chat import grounding, prompts
+from nightmesh_harness.chat.clients import wants_json
 from nightmesh_harness.chat.guide import Guide, chosen_call, without_tools
 from nightmesh_harness.chat.limits import CallLimits, is_garbled
 from nightmesh_harness.chat.toolbox import Toolbox, file_read_by
@@ -55,7 +55,7 @@ class ChatPolicy:
         self._sampling = request.sampling
         self._reply_tokens = request.sampling.max_tokens or settings.reply_tokens
         self._response_format = request.conversation.response_format
-        self._wants_json = self._response_format.type > ResponseFormat.TYPE_TEXT
+        self._wants_json = wants_json(request)
         self._choice = request.conversation.tool_choice
         self._may_call = self._choice.mode != ToolChoice.MODE_NONE
         self._limits = CallLimits(settings.tool_budget, settings.repeat_limit)

@@ -13,7 +13,7 @@ from nightmesh.v1.memory_pb2 import RECORD_KIND_INSTRUCTION, RECORD_KIND_PREFERE
 from nightmesh.v1.tools_pb2 import Passage
 from nightmesh_harness.agent.messages import system, user
 from nightmesh_harness.agent.rules import pinned
-from nightmesh_harness.chat.folder import Findings, Folder
+from nightmesh_harness.chat.folder import Findings, Folder, is_whole_file
 from nightmesh_harness.chat.history import Past
 
 SYSTEM = (
@@ -177,7 +177,7 @@ def _remembered(turn: pb.Turn, recalled: Sequence[pb.Turn], language: int) -> li
 
 
 def _passage(passage: Passage) -> str:
-    is_whole = passage.start_line <= 1 and passage.end_line >= passage.total_lines
+    is_whole = is_whole_file(passage)
     extent = "" if is_whole else f"lines {passage.start_line} to {passage.end_line} of "
     # A table's figures count its rows, and a count of lines beside them would mislead.
     size = "" if is_whole and passage.figures else f" ({extent}{passage.total_lines} lines)"

@@ -56,8 +56,10 @@ class Redactor:
         return "".join([*parts, text[position:]])
 
     def echoes(self, text: str, held: Collection[str]) -> list[Span]:
+        if not self._by_term:
+            return []
         spans: list[Span] = []
-        for sentence in SENTENCE.finditer(text) if self._by_term else ():
+        for sentence in SENTENCE.finditer(text):
             words = list(_words(sentence[0], sentence.start()))
             present = {term for term, _ in words}
             suspects = {fingerprint for term in present for fingerprint in self._by_term.get(term, ())}

@@ -8,10 +8,11 @@ import json
 import uuid
 
 from nightmesh.v1 import harness_pb2 as pb
-from nightmesh.v1.inference_pb2 import ResponseFormat, ToolCall, ToolSpec
+from nightmesh.v1.inference_pb2 import ToolCall, ToolSpec
 from nightmesh.v1.tools_pb2 import CallToolRequest, CallToolResponse
 from nightmesh_harness.agent.rules import forbidding, refusal
 from nightmesh_harness.chat import memory_tools
+from nightmesh_harness.chat.clients import drives_the_model
 from nightmesh_harness.chat.folder import Folder
 from nightmesh_harness.chat.history import Past
 from nightmesh_harness.chat.recall import may_write
@@ -78,10 +79,8 @@ class Toolbox:
 
 def _our_tools(request: pb.ChatRequest, folder: Folder | None) -> list[ToolSpec]:
     """Those that write go last, so that a read-only prompt and a writable one share their prefix."""
-    # A program that brings its own tools, or wants JSON, expects no others to be called.
-    wants_json = request.conversation.response_format.type > ResponseFormat.TYPE_TEXT
     memory_names = []
-    if request.memory != pb.MEMORY_MODE_OFF and not request.conversation.tools and not wants_json:
+    if request.memory != pb.MEMORY_MODE_OFF and not drives_the_model(request):
         # In a folder, "write" and "forget" could as well mean a file, so the router alone changes memory there.
         memory_names = list(memory_tools.PARAMETERS) if may_write(request) and not folder else ["memory_read"]
     tools = [memory_tools.spec_of(name) for name in memory_names]

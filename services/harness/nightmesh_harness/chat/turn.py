@@ -8,8 +8,9 @@ from datetime import timedelta
 from nightmesh.server.background import in_background
 from nightmesh.server.telemetry import current_trace_id
 from nightmesh.v1 import harness_pb2 as pb
-from nightmesh.v1.inference_pb2 import GetModelRequest, ResponseFormat
+from nightmesh.v1.inference_pb2 import GetModelRequest
 from nightmesh_harness.agent.small_models import needs_guiding
+from nightmesh_harness.chat.clients import drives_the_model
 from nightmesh_harness.chat.folder import Findings, open_folder
 from nightmesh_harness.chat.guide import Guide
 from nightmesh_harness.chat.history import History
@@ -44,7 +45,11 @@ async def take_turn(
 
         # Prompt.
         guide = None
-        if folder and await _should_guide(peers, request):
+        if (
+            folder
+            and not drives_the_model(request)
+            and needs_guiding(await peers.inference.GetModel(GetModelRequest()))
+        ):
             guide = Guide(request.text, findings, is_writable=folder.is_writable)
         prompt = build_prompt(turn, past, folder, findings, has_tools=guide is None)
         toolbox = Toolbox(peers, request, turn, past, folder)
@@ -61,10 +66,3 @@ async def take_turn(
         await history.record(turn)
     turn.ClearField("facts")  # they may have words that have just been forgotten
     yield pb.ChatResponse(turn=turn)
-
-
-async def _should_guide(peers: Peers, request: pb.ChatRequest) -> bool:
-    """A program that brings its own tools, or wants JSON, gets the model as it is."""
-    if request.conversation.tools or request.conversation.response_format.type > ResponseFormat.TYPE_TEXT:
-        return False
-    return needs_guiding(await peers.inference.GetModel(GetModelRequest()))

@@ -90,7 +90,10 @@ class ResponsesBody(Body):
     def conversation(self) -> pb.ClientConversation:
         require(not self.previous_response_id and not self.stored_conversation, *NOT_STORED)
         messages = [system(self.instructions)] if self.instructions else []
-        messages += [user(self.input)] if isinstance(self.input, str) else _messages(self.input)
+        if isinstance(self.input, str):
+            messages.append(user(self.input))
+        else:
+            messages += _messages(self.input)
         if isinstance(self.tool_choice, Tool):
             choice = body.tool_choice("required", self.tool_choice.name)
         else:

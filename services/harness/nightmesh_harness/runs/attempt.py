@@ -36,11 +36,16 @@ class CutShort(Exception):
 
 class Attempt:
     def __init__(
-        self, assignment: Assignment, talk: Window | Guide, prover: Prover, workspace: RunWorkspace, ledger: Ledger
+        self,
+        assignment: Assignment,
+        conversation: Window | Guide,
+        prover: Prover,
+        workspace: RunWorkspace,
+        ledger: Ledger,
     ) -> None:
         self._assignment = assignment
         self._item = assignment.item
-        self._talk = talk
+        self._conversation = conversation
         self._prover = prover
         self._workspace = workspace
         self._ledger = ledger
@@ -62,7 +67,7 @@ class Attempt:
         cut_short = ""
         try:
             try:
-                async for _ in run_agent(self, self._talk.messages):
+                async for _ in run_agent(self, self._conversation.messages):
                     pass
             except (CutShort, UnreadableReplies) as stop:
                 is_unreadable = isinstance(stop, UnreadableReplies)
@@ -79,10 +84,12 @@ class Attempt:
         return attempt, snapshot
 
     async def generate(self, messages: list[Message]) -> AsyncGenerator[GenerateResponse]:
-        if isinstance(self._talk, Guide):
-            completion = await self._talk.reply(has_feedback=bool(self._feedback))
+        if isinstance(self._conversation, Guide):
+            completion = await self._conversation.reply(has_feedback=bool(self._feedback))
         else:
-            completion = await self._talk.reply(self._assignment, has_begun=self._has_begun, feedback=self._feedback)
+            completion = await self._conversation.reply(
+                self._assignment, has_begun=self._has_begun, feedback=self._feedback
+            )
         if completion is None:
             raise CutShort("The goal, the constraints and this item do not fit in the model's context.")
         yield GenerateResponse(completion=completion)
@@ -95,7 +102,7 @@ class Attempt:
             await self._ledger.record(constraints.refused_call(self._task, self._item, call))
         verdict = self._supervisor.judge(pb.ToolUse(call=call, result=result))
         if verdict and verdict.ends_attempt:
-            raise CutShort(f"The model {verdict.rut.value}.")
+            raise CutShort(f"The model {verdict.stall.value}.")
         return ToolOutcome(result, verdict.nudge if verdict else "")
 
     async def review(self, answer: Completion) -> str | None:
@@ -106,14 +113,15 @@ class Attempt:
         blocks = [] if self._is_new(work) else code_blocks(answer.message.content, self._assignment.found)
         if blocks and constraints.takes_code_replies(self._task):
             is_cut_off = answer.finish_reason == FINISH_REASON_LENGTH
-            if problem := "The code was cut off. Write it more briefly." if is_cut_off else await self._write(blocks):
+            problem = "The code was cut off. Write it more briefly." if is_cut_off else await self._write(blocks)
+            if problem:
                 if not self._judged:
                     self._verdict = pb.Attempt(failure="Its code could not be put in place.", output=problem)
                 return await self._try_again(problem)
             work = await self._snapshot()
 
         if not await self._judge_if_new(work):
-            if not self._is_sampling():
+            if not self._sampling_guide():
                 return None
             return await self._try_again(briefing.repair_request(self._judged.get(work.snapshot, NO_CHANGE)))
         if self._verdict.failure:
@@ -124,16 +132,19 @@ class Attempt:
             return await self._ask_for_test()
         return None
 
-    def _is_sampling(self) -> bool:
+    def _sampling_guide(self) -> Guide | None:
         """A guided model goes on after it has repeated itself, since its next try may be a fresh sample."""
-        return isinstance(self._talk, Guide) and not self._test_path
+        if isinstance(self._conversation, Guide) and not self._test_path:
+            return self._conversation
+        return None
 
     async def _try_again(self, feedback: str) -> str | None:
         self._feedback = feedback
-        if not (isinstance(self._talk, Guide) and self._is_sampling()):
+        guide = self._sampling_guide()
+        if guide is None:
             self._repairs += 1
             return feedback if self._repairs <= MAX_REPAIRS else None
-        planned = self._talk.plan_next_try()
+        planned = guide.plan_next_try()
         if planned is Try.FRESH:
             await self._workspace.restore(self._untouched)
             self._written.clear()
@@ -150,8 +161,8 @@ class Attempt:
             return None
         self._test_path = path
         self._feedback = ""
-        if isinstance(self._talk, Guide):
-            self._talk.ask_for_test(path)
+        if isinstance(self._conversation, Guide):
+            self._conversation.ask_for_test(path)
         return f"{briefing.test_request(self._verdict.proof)} Call it {path}."
 
     async def _write(self, blocks: list[CodeBlock]) -> str:

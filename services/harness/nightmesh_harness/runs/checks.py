@@ -49,7 +49,8 @@ class Checks:
         wording = " ".join(part for item in open_items for part in (item.description, *item.files))
         to_be_made = set(re.findall(r"\w+", wording.lower(), re.ASCII))
         checks = [(item.id, state.checklist.check_of(item)) for item in open_items]
-        for item_id, command in [*checks, ("", task.check)] if task.check else checks:
+        tasks_own = [("", task.check)] if task.check else []
+        for item_id, command in checks + tasks_own:
             result = await self.before_work(command)
             if item_id and result.exit_code == 0:
                 found.already_passing.append(item_id)

@@ -18,8 +18,10 @@ def audit(task: pb.Task, request: GenerateRequest) -> pb.RunEvent.Replied:
     sent = "\n".join(message.content for message in request.messages if message.role == ROLE_SYSTEM)
     found = pb.RunEvent.Replied()
     for constraint in task.constraints:
-        present = f"{constraint.id}: {constraint.text}" in sent
-        (found.constraints_present if present else found.constraints_missing).append(constraint.id)
+        if f"{constraint.id}: {constraint.text}" in sent:
+            found.constraints_present.append(constraint.id)
+        else:
+            found.constraints_missing.append(constraint.id)
     return found
 
 

@@ -108,7 +108,8 @@ class Guide:
 
     def _shown(self) -> list[Message]:
         """The request, and for a repair the last try with its result. Older tries would only be copied."""
-        request, tries = self.messages[:2], self.messages[2:]
+        request = self.messages[:2]
+        tries = self.messages[2:]
         if self._test:
             return request + tries[-4:]
         return request + tries[-2:] if self._try is Try.REPAIR else request

@@ -59,9 +59,8 @@ class Prover:
             return pb.Proof(kind=pb.Proof.KIND_CHECK, check=self.check, tests=tests)
         # Where a check failed already, its failing with the new tests says nothing about them.
         telling = [command for command, result in self._before.items() if not result.exit_code or ran_no_tests(result)]
-        for command in telling if tests else ():
-            on_old_code = await self._workspace.check(command, work.snapshot, only=tests)
-            if on_old_code.exit_code and not ran_no_tests(on_old_code):
+        for command in telling:
+            if tests and await self._fails_on_old_code(command, work):
                 return pb.Proof(kind=pb.Proof.KIND_TESTS, check=command, tests=tests)
         if not telling:
             doubt = "Its check is shared with other items, so it cannot speak for this one."
@@ -70,6 +69,11 @@ class Prover:
         else:
             doubt = "Its check passed before the work, and no test was added."
         return pb.Proof(kind=pb.Proof.KIND_NONE, check=self.check, tests=tests, doubt=doubt)
+
+    async def _fails_on_old_code(self, command: str, work: SnapshotResponse) -> bool:
+        """With only the added tests laid over the last green point."""
+        result = await self._workspace.check(command, work.snapshot, only=work.added_tests)
+        return result.exit_code != 0 and not ran_no_tests(result)
 
 
 def _names_any(command: str, paths: Sequence[str]) -> bool:

@@ -137,9 +137,9 @@ class Run:
         await self._workspace.roll_back()
         prover = Prover(item, before, self._state, self._workspace, self._checks)
         assignment = await self._look_into(item, prover)
-        talk = await self._conversation_for(assignment, window)
+        conversation = await self._conversation_for(assignment, window)
 
-        attempt, snapshot = await Attempt(assignment, talk, prover, self._workspace, self._ledger).run()
+        attempt, snapshot = await Attempt(assignment, conversation, prover, self._workspace, self._ledger).run()
         attempt.item = item.id
         attempt.item_digest = self._checklist.digests[item.id]
         if snapshot:

@@ -97,7 +97,8 @@ class RunState:
             case "started":
                 self.is_taken_up = True
                 self.attempt_is_live = False
-                self.totals.crashes += event.started.after_crash
+                if event.started.after_crash:
+                    self.totals.crashes += 1
                 self.totals.downtime += event.started.downtime.ToTimedelta()
             case "new_round":
                 self._start_round(event.new_round)
@@ -177,7 +178,8 @@ class RunState:
         self._charge_step()
         totals = self.totals
         totals.replies += 1
-        totals.contended_replies += reply.contention == CONTENTION_CONTENDED
+        if reply.contention == CONTENTION_CONTENDED:
+            totals.contended_replies += 1
         totals.tokens += reply.usage.prompt_tokens + reply.usage.completion_tokens
         totals.constraint_tokens += reply.constraint_tokens
         for constraint in reply.constraints_present:

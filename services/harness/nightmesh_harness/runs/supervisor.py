@@ -12,7 +12,7 @@ NUDGE_AT_CALLS = 35
 MAX_CALLS = 40
 
 
-class Rut(Enum):
+class Stall(Enum):
     IDENTICAL = "made the same call again and again"
     ERRORS = "got the same error again and again"
     ALTERNATION = "went back and forth between two calls"
@@ -21,12 +21,12 @@ class Rut(Enum):
 
 @dataclass(frozen=True)
 class Verdict:
-    rut: Rut
+    stall: Stall
     ends_attempt: bool
 
     @property
     def nudge(self) -> str:
-        return f"You {self.rut.value}. Do something else, or reply with no tool call to have your work checked."
+        return f"You {self.stall.value}. Do something else, or reply with no tool call to have your work checked."
 
 
 class Supervisor:
@@ -41,20 +41,20 @@ class Supervisor:
         self._calls.append(signature(use.call))
         self._errors.append(use.result.text if use.result.failed else None)
         if len(self._calls) >= MAX_CALLS:
-            return Verdict(Rut.ENDLESS, ends_attempt=True)
-        if not (rut := self._rut()):
+            return Verdict(Stall.ENDLESS, ends_attempt=True)
+        if not (stall := self._stall()):
             return None
-        verdict = Verdict(rut, ends_attempt=self._has_nudged)
+        verdict = Verdict(stall, ends_attempt=self._has_nudged)
         self._has_nudged = True
         return verdict
 
-    def _rut(self) -> Rut | None:
+    def _stall(self) -> Stall | None:
         calls = self._calls
         errors = self._errors
         if calls[-REPEATS:] == calls[-1:] * REPEATS:
-            return Rut.IDENTICAL
+            return Stall.IDENTICAL
         if errors[-1] is not None and errors[-REPEATS:] == errors[-1:] * REPEATS:
-            return Rut.ERRORS
+            return Stall.ERRORS
         if calls[-2 * ALTERNATIONS :] == calls[-2:] * ALTERNATIONS and len(calls) > 2:
-            return Rut.ALTERNATION
-        return Rut.ENDLESS if len(calls) == NUDGE_AT_CALLS else None
+            return Stall.ALTERNATION
+        return Stall.ENDLESS if len(calls) == NUDGE_AT_CALLS else None

@@ -18,8 +18,9 @@ async def watch(store: Store, space: str, request: pb.WatchChangesRequest) -> As
         for revision, entries in groupby(changes.entries, lambda entry: entry.revision):
             batch = pb.WatchChangesResponse(revision=revision)
             for entry in entries:
-                batch.user_erased |= entry.key == ERASED_MARK
-                if entry.key.startswith(RECORD):
+                if entry.key == ERASED_MARK:
+                    batch.user_erased = True
+                elif entry.key.startswith(RECORD):
                     record_id = entry.key.removeprefix(RECORD)
                     record = read_record(record_id, entry.value)
                     batch.changes.add(record_id=record_id, state=record.state if record else pb.RECORD_STATE_ERASED)

@@ -87,14 +87,19 @@ def check_import(request: pb.ImportRequest) -> None:
     check_format(request.format_version, "The export")
     require(len(request.records) <= MAX_IMPORTED, "There are too many records.", f"Send {MAX_IMPORTED:,} at a time.")
     for record in request.records:
-        well_formed = all(
-            re.fullmatch(r"[0-9a-f]{22}", name) for name in (record.id, record.chain, *record.may_replace)
-        )
-        well_formed &= record.kind in pb.RecordKind.values()
-        well_formed &= pb.RECORD_STATE_ACTIVE <= record.state <= pb.RECORD_STATE_QUARANTINED
-        well_formed &= all(map(is_time, (record.confirmed_at, record.retracted_at, record.erase_at)))
-        require(well_formed, f"The record {record.id[:64]!r} is not as Export gave it.", "Call Write for a new one.")
+        problem = f"The record {record.id[:64]!r} is not as Export gave it."
+        require(_is_well_formed(record), problem, "Call Write for a new one.")
         check_content(record)
+
+
+def _is_well_formed(record: pb.Record) -> bool:
+    ids = (record.id, record.chain, *record.may_replace)
+    return (
+        all(re.fullmatch(r"[0-9a-f]{22}", record_id) for record_id in ids)
+        and record.kind in pb.RecordKind.values()
+        and pb.RECORD_STATE_ACTIVE <= record.state <= pb.RECORD_STATE_QUARANTINED
+        and all(map(is_time, (record.confirmed_at, record.retracted_at, record.erase_at)))
+    )
 
 
 def is_time(time: Timestamp) -> bool:

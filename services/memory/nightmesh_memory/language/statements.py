@@ -177,9 +177,15 @@ def with_antecedent(text: str, person: str) -> str:
     found = PERSONAL_PRONOUN.match(text)
     if not found or not PERSON.fullmatch(person):
         return ""
-    link = "'s" if found["possessive"] else " is" if found["contraction"] else ""
-    return person + link + text[found.end() :]
+    rest = text[found.end() :]
+    if found["possessive"]:
+        return f"{person}'s{rest}"
+    if found["contraction"]:
+        return f"{person} is{rest}"
+    return person + rest
 
 
 def with_subject(text: str, subject: str) -> str:
-    return text if not subject else f"{text}（关于：{subject}）" if is_chinese(text) else f"{text} (about: {subject})"
+    if not subject:
+        return text
+    return f"{text}（关于：{subject}）" if is_chinese(text) else f"{text} (about: {subject})"

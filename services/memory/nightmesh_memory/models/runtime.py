@@ -45,7 +45,8 @@ class Network:
             ids = np.zeros((len(batch), len(encodings[batch[-1]])), int)
             mask = np.zeros(ids.shape, np.float32)
             for row, encoding in enumerate(encodings[place] for place in batch):
-                ids[row, : len(encoding)], mask[row, : len(encoding)] = encoding.ids, 1
+                ids[row, : len(encoding)] = encoding.ids
+                mask[row, : len(encoding)] = 1
             outputs = self._session.run(None, {"words": self._words[ids].astype(np.float32), "mask": mask})
             rows.update(zip(batch, zip(*outputs, strict=True), strict=True))
         return [(encoding, rows[place]) for place, encoding in enumerate(encodings)]

@@ -41,9 +41,10 @@ class Perspective:
         )
         if name is None:
             return self._question
-        shifted = name.sub(
-            lambda found: "我" if is_chinese(self._question) else "my" if found[1] else "I", self._question
-        )
+        if is_chinese(self._question):
+            shifted = name.sub("我", self._question)
+        else:
+            shifted = name.sub(lambda found: "my" if found[1] else "I", self._question)
         return THIRD_PERSON.sub(lambda found: THIRD_TO_FIRST[found[0]], shifted)
 
 

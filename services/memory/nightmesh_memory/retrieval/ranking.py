@@ -78,8 +78,10 @@ class Ranking:
         self._is_past = among is not None
 
     def best(self, count: int, *, in_context: bool = True) -> list[Candidate]:
-        scores = self._fit + (SESSION_WEIGHT * self._session_scores() if in_context else 0)
-        return self._ordered(self._allowed, scores, max(count, POOL * in_context), in_context)[:count]
+        if not in_context:
+            return self._ordered(self._allowed, self._fit, count, in_context=False)
+        scores = self._fit + SESSION_WEIGHT * self._session_scores()
+        return self._ordered(self._allowed, scores, max(count, POOL), in_context=True)[:count]
 
     def similar(self, count: int, speaker: str | None) -> list[pb.Record]:
         """The nearest records of one speaker, or of any."""
@@ -109,17 +111,21 @@ class Ranking:
         links = np.zeros(self._index.size, np.float32)
         for slots in map(self._index.holders, terms):
             links[slots] += 1 / max(len(slots), 1)
-        return self._ordered(self._allowed[links[self._allowed] > 0], self._fit + links.clip(0, 0.5), count, False)
+        linked = self._allowed[links[self._allowed] > 0]
+        return self._ordered(linked, self._fit + links.clip(0, 0.5), count, in_context=False)
 
-    def _ordered(self, slots: np.ndarray, scores: np.ndarray, count: int, in_context: bool) -> list[Candidate]:
+    def _ordered(self, slots: np.ndarray, scores: np.ndarray, count: int, *, in_context: bool) -> list[Candidate]:
         nearest = slots[np.argpartition(-scores[slots], count)[:count]] if len(slots) > count else slots
         candidates = []
         similarities = _blend(self._index.cosines(self._vector, nearest), self._words_held[nearest])
         for slot, similarity in zip(nearest, similarities, strict=True):
             if record := self._records.get(self._index.id_at(slot)):
                 held = float(self._words_held[slot])
-                standing = float(scores[slot]) + SPEAKER_WEIGHT * (record.origin.speaker in self.perspective.subjects)
-                standing -= ASIDE_PENALTY * is_aside(record)
+                standing = float(scores[slot])
+                if record.origin.speaker in self.perspective.subjects:
+                    standing += SPEAKER_WEIGHT
+                if is_aside(record):
+                    standing -= ASIDE_PENALTY
                 if in_context:
                     standing += CONTEXT_WEIGHT * self._held_around(record, held)
                     standing += LENGTH_WEIGHT * math.log1p(len(wording(record).encode()) / SHORT_BYTES)
@@ -141,7 +147,8 @@ class Ranking:
         before, after = self._neighbours(record)
         near = before + after
         for side, ids in enumerate((before, after)):
-            near += self._neighbours(neighbour)[side] if ids and (neighbour := self._records.get(ids[0])) else ()
+            if ids and (neighbour := self._records.get(ids[0])):
+                near += self._neighbours(neighbour)[side]
         if len(own) <= 1 and not near:
             return alone
         in_own, in_near = (self._holds[:, self._index.slots(ids)].any(1) for ids in (own, near))
@@ -149,9 +156,9 @@ class Ranking:
 
     def _neighbours(self, record: pb.Record) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The records of the message that this one replies to, and of the reply to it."""
-        return self._records.ids(("message", record.replies_to))[:POOL], self._records.ids(("reply", record.message))[
-            :POOL
-        ]
+        before = self._records.ids(("message", record.replies_to))
+        after = self._records.ids(("reply", record.message))
+        return before[:POOL], after[:POOL]
 
 
 def share_of_terms(text: str, other: str) -> float:

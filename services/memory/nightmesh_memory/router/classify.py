@@ -110,7 +110,8 @@ class Classifier:
             if statement.kind == pb.RECORD_KIND_QUOTED:
                 statements.append(statement)
             elif TAKES_BACK.match(statement.text):
-                statements[-1:] = [_remark(joke.text) for joke in statements[-1:] if joke.asserts] or statements[-1:]
+                if statements and statements[-1].asserts:
+                    statements[-1] = _remark(statements[-1].text)
             elif statements and (request := self._forgetting_both(statements[-1], statement)):
                 statements[-1] = replace(statements[-1], fact=None, is_withdrawn=True)
                 statements.append(request)
@@ -158,9 +159,12 @@ def _asks_to_forget(statement: Statement, reading: Reading, purpose: Purpose) ->
 
 
 def _clauses(piece: str, reading: Reading) -> Iterator[str]:
-    start = 0
     # A clause cut out of a joke or a supposition would read as a fact.
-    for seam in CLAUSE_BREAK.finditer(piece) if reading.cuts and reading.intents[Intent.ASKS] < 0.5 else ():
+    if not reading.cuts or reading.intents[Intent.ASKS] >= 0.5:
+        yield piece
+        return
+    start = 0
+    for seam in CLAUSE_BREAK.finditer(piece):
         # In "My son is six and plays chess", the second part would lose whose fact it is.
         borrows_subject = not OWN_SUBJECT.match(piece[seam.end() :]) and any(
             span.part is Part.ENTITY and start <= span.start < seam.start() for span in reading.spans

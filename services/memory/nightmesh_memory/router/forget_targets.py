@@ -63,7 +63,8 @@ class TargetFinder:
             guessed = [record for record in guessed if is_aside(record) or chances.get(record.id, 1) >= self._threshold]
         elif self._threshold < 1 and similar and all(map(is_aside, guessed)):
             likeliest = max(similar, key=lambda record: chances[record.id])
-            guessed += [likeliest] if chances[likeliest.id] >= low_bar else []
+            if chances[likeliest.id] >= low_bar:
+                guessed.append(likeliest)
         meant = matches.named + about + guessed
         guessed += self._going_with(meant, request, ranking)
         values = {record.fact.value for record in meant if record.HasField("fact")}

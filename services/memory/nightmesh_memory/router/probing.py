@@ -93,10 +93,12 @@ class Inquiry:
         candidates = self._ranking.best(max(limit, SECOND_LOOK))
         if not self._is_needed(candidates):
             return pb.ProbeResponse(stop_reason=pb.STOP_REASON_NOT_NEEDED)
-        self._judge.uses["threshold gate"] += self._config.probe_threshold > 0
+        if self._config.probe_threshold:
+            self._judge.uses["threshold gate"] += 1
         if not any(candidate.similarity >= self._config.probe_threshold for candidate in candidates):
             return pb.ProbeResponse(stop_reason=pb.STOP_REASON_BELOW_THRESHOLD, needed=True)
-        self._judge.uses["coverage gate"] += self._config.coverage_threshold > 0
+        if self._config.coverage_threshold:
+            self._judge.uses["coverage gate"] += 1
         self._look_at(candidates[: max(FIRST_LOOK, min(depth, self._config.rerank_depth))])
         if self._best_chance() < SURE_ANSWER:
             # One word can lift a whole session, so the records that fit best by themselves are seen too.
@@ -175,7 +177,8 @@ class Inquiry:
             for other in self._records.linked(older):
                 if other.id not in found and version_order(other) > version_order(older):
                     found[other.id] = other
-                    pending += [other] if len(found) < LIST_LIMIT else []
+                    if len(found) < LIST_LIMIT:
+                        pending.append(other)
         allowed = [other for other in found.values() if self._ranking.allows(other) and self._may_answer(other)]
         return allowed[:NEWER_VERSIONS]
 
@@ -280,8 +283,10 @@ class Inquiry:
         pairs = {}
         for ids in dict.fromkeys(path.ids[:length] for path in paths for length in range(1, len(path.ids) + 1)):
             old = self._paths.get(ids)
-            for newer in self._newer(old.records[-1]) if old else ():
-                if old and (new := self._paths.get((*ids[:-1], newer.id))):
+            if old is None:
+                continue
+            for newer in self._newer(old.records[-1]):
+                if new := self._paths.get((*ids[:-1], newer.id)):
                     pairs[old.ids, new.ids] = old, new
         best = {path.ids[-1]: path for path in reversed(paths[:USUAL_LIMIT])}.values()
         for old, new in combinations(sorted(best, key=lambda path: version_order(path.records[-1])), 2):

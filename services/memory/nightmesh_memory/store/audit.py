@@ -15,7 +15,9 @@ def audit(records: RecordSet) -> Iterator[Finding]:
     for record in records:
         if not (record.text.strip() or record.fact.value.strip()):
             yield Finding(kind="record", record_id=record.id, detail="It has no text and no value.")
-        for key in keys_of(record) if record.state == pb.RECORD_STATE_ACTIVE else ():
+        if record.state != pb.RECORD_STATE_ACTIVE:
+            continue
+        for key in keys_of(record):
             if (holder := holders.setdefault(key, record)).id != record.id:
                 yield Finding(kind="key", record_id=record.id, detail=f"{holder.id} is active for the same fact.")
     for chain in {record.chain for record in records}:

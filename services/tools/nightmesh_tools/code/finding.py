@@ -115,15 +115,16 @@ def _target_score(found: Found, clues: Clues) -> int:
         return 0
     check_words = {_plain(word) for word in clues.check_names}
     signs = [
-        3 * is_named,
-        2 * (name[0] in clues.code_names),
-        2 * is_in_output,
-        2 * definition.is_stub,
-        2 * (_plain(name[0]) in check_words),
-        found.path in clues.named_files,
-        any(scope in clues.names for scope in definition.scope),
+        (3, is_named),
+        (2, name[0] in clues.code_names),
+        (2, is_in_output),
+        (2, definition.is_stub),
+        (2, _plain(name[0]) in check_words),
+        (1, found.path in clues.named_files),
+        (1, any(scope in clues.names for scope in definition.scope)),
     ]
-    return sum(signs) if sum(map(bool, signs)) >= 2 or is_in_output else 0
+    weights = [weight for weight, holds in signs if holds]
+    return sum(weights) if len(weights) >= 2 or is_in_output else 0
 
 
 def _plain(name: str) -> str:

@@ -251,7 +251,8 @@ def _single_imports(node: Node) -> Iterator[str]:
     lists = [child for child in node.named_children if child.type == "import_spec_list"]
     if not lists:
         yield text_of(node).strip()
-    for spec in lists[0].named_children if lists else ():
+        return
+    for spec in lists[0].named_children:
         if spec.type == "import_spec":
             yield f"import {text_of(spec)}"
 

@@ -19,12 +19,14 @@ def dir_size(root: Path, request: pb.DirSizeRequest) -> pb.DirSizeResponse:
     with explaining_errors(root, path):
         for status in _statuses(root, path):
             is_file = stat.S_ISREG(status.st_mode)
-            response.files += is_file
+            if is_file:
+                response.files += 1
             if is_file and status.st_nlink > 1:
                 if (status.st_dev, status.st_ino) in linked:
                     continue
                 linked.add((status.st_dev, status.st_ino))
-            response.size_bytes += status.st_size if is_file else 0
+            if is_file:
+                response.size_bytes += status.st_size
             response.disk_bytes += status.st_blocks * BLOCK_BYTES
     return response
 

@@ -17,7 +17,8 @@ INSTALL_HINT = (
 
 async def choose_sandbox(settings: ToolsSettings) -> Runner:
     problems = []
-    for name in ("bubblewrap", "landlock") if settings.sandbox == "auto" else (settings.sandbox,):
+    names = ("bubblewrap", "landlock") if settings.sandbox == "auto" else (settings.sandbox,)
+    for name in names:
         try:
             runner = Runner(_tier(name), settings)
             await runner.probe()

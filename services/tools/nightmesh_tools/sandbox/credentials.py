@@ -48,7 +48,9 @@ class Secrets:
 
     def mask_in_files(self, *folders: Path) -> None:
         """A lock file, for one, may record an address with its password. No command may be running."""
-        for folder in folders if self._in_files else ():
+        if not self._in_files:
+            return
+        for folder in folders:
             for path in _files_under(folder):
                 self._mask_in_file(path)
 

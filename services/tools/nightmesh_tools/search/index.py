@@ -134,7 +134,10 @@ def query_words(text: str) -> list[str]:
     words: list[str] = []
     for word in WORD.findall(text.casefold()):
         terms = terms_of(word)
-        words += terms if HAN_CHARACTER.match(word) or not terms else [word]
+        if HAN_CHARACTER.match(word):
+            words += terms
+        elif terms:
+            words.append(word)
     return list(dict.fromkeys(words))[-MAX_QUERY_WORDS:]
 
 

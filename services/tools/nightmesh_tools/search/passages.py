@@ -109,8 +109,10 @@ def _is_clear_match(hits: list[Hit], words: list[str]) -> bool:
 def _named_files(root: Path, index: FolderIndex, query: str) -> list[str]:
     """A file that the user names is read even if it is ignored, or looks like a secret."""
     names = dict.fromkeys(name for word in PATH_LIKE.findall(query) for name in _possible_names(word))
+    if not names:
+        return []
     by_name: dict[str, list[str]] = {}
-    for path in index.paths if names else ():
+    for path in index.paths:
         by_name.setdefault(path.rpartition("/")[2].casefold(), []).append(path)
     found: list[str] = []
     for name in names:
@@ -118,7 +120,10 @@ def _named_files(root: Path, index: FolderIndex, query: str) -> list[str]:
             path = str(locate(root, name))
         except MeshError:
             continue
-        found += [path] if read_text(root, path) else by_name.get(name.casefold(), [])
+        if read_text(root, path):
+            found.append(path)
+        else:
+            found += by_name.get(name.casefold(), [])
     return list(dict.fromkeys(found))[:MAX_NAMED_FILES]
 
 

@@ -71,7 +71,8 @@ class Workspace:
     def _refusal(self, path: PurePosixPath, content: bytes) -> str | None:
         if ".git" in map(str.lower, path.parts):
             return "is protected"
-        for submodule in Submodules(self.git).read() if self.managed else ():
+        submodules = Submodules(self.git).read() if self.managed else []
+        for submodule in submodules:
             if path.is_relative_to(submodule.path):
                 return f"is protected, as it belongs to the submodule {submodule.path}"
         return self.protection().refusal(str(path), lambda: content)
