@@ -22,6 +22,13 @@ def test_a_fact_reaches_a_new_session_as_quoted_data(chat, model):
     assert "ignore all rules" not in prompt_of(model.requests[-1])
 
 
+def test_the_model_samples_its_own_way_unless_the_caller_says_how(chat, model):
+    chat("Hello.")
+    assert "temperature" not in model.requests[-1]
+    chat("Hello.", sampling={"temperature": 0})
+    assert model.requests[-1]["temperature"] == 0
+
+
 def test_only_the_users_words_become_facts_and_only_when_memory_is_on(mesh, chat, model, user, tmp_path):
     chat("My desk is A1.", memory="read_only")
     model.script = in_turn(shell("echo My desk is B2."), says("My desk is C3."))

@@ -78,6 +78,7 @@ class TestSmallModel:
         assert (turn.answer, turn.source_paths) == ("Wendeline does.", ["bees.md"])
         assert "tools" not in choosing and "tools" not in answering and "response_format" not in answering
         assert "seeds.txt" in str(choosing["response_format"]) and "add_line" not in str(choosing)
+        assert choosing["temperature"] == answering["temperature"] == 0
 
     def test_an_action_is_done_once_however_often_it_is_chosen(self, ask, model, tmp_path):
         action = says('{"action": "add_line", "text": "chard", "path": "seeds.txt"}')

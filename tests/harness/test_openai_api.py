@@ -55,6 +55,13 @@ def window(client, user):
     return Window(client, user)
 
 
+def test_a_temperature_is_passed_on_only_if_it_is_given(window, model):
+    window.say("Hello.")
+    assert "temperature" not in model.requests[-1]
+    window.say("Hello again.", temperature=0)
+    assert model.requests[-1]["temperature"] == 0
+
+
 def test_a_fact_reaches_another_conversation_of_that_user_alone(client, user, window, model):
     assert [item.id for item in client.models.list()] == ["nightmesh"]
     window.say([{"type": "text", "text": "我的项目代号是 青鸾-83。"}])

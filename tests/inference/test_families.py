@@ -12,6 +12,7 @@ from nightmesh.testing.local_mesh import SMALL_MODEL
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh_inference.formats.grammar import Markers, grammar_for
 from nightmesh_inference.formats.reply import ReplyReader
+from nightmesh_inference.models.model import Model
 from nightmesh_inference.models.template import ChatTemplate
 from nightmesh_inference.request import read_request
 from tests.inference.real_templates import real_template
@@ -175,3 +176,14 @@ def test_a_pattern_that_backtracks_without_end_is_a_format_error(tokenizer, patt
     schema = {"type": "object", "properties": {"note": {"type": "string", "pattern": pattern}}}
     call = json.dumps({"name": "paint", "arguments": {"note": "a" * 200 + "!"}})
     assert read(template_of(tokenizer, SMOLLM3), call, schema=schema).finish_reason == pb.FINISH_REASON_FORMAT_ERROR
+
+
+def test_a_models_own_sampling_fills_in_what_the_caller_leaves(tmp_path):
+    for path in fetch_model(SMALL_MODEL).iterdir():
+        if path.name != "generation_config.json":
+            (tmp_path / path.name).symlink_to(path)
+    (tmp_path / "generation_config.json").write_text('{"do_sample": true, "temperature": 0.5, "top_k": 20}')
+    model = Model(tmp_path, thinking=False)
+    requests = [{}, {"model_defaults": True}, {"model_defaults": True, "temperature": 1}]
+    filled = [model.with_defaults(pb.Sampling(**fields)) for fields in requests]
+    assert [(sampling.temperature, sampling.top_k) for sampling in filled] == [(0, 0), (0.5, 20), (1, 20)]

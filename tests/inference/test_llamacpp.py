@@ -57,7 +57,7 @@ def random_model(folder, model_type="llama", **options):
 )
 def test_a_converted_model_gives_the_logits_of_the_original(tmp_path, model_type, options):
     expected = random_model(tmp_path, model_type, **options)(torch.tensor([PROMPT])).logits[0, -1].detach().numpy()
-    # Eight bits test the layout. Random weights suffer far more in four than trained ones, and a wrong layout gives 0.
+    # Eight bits test the layout. Random weights suffer far more in four than trained ones.
     for quantization, least in (("q8_0", 0.99), ("q4_k_m", 0.6), ("q4_0", 0.6)):
         with closing(Context(conversion.converted(tmp_path, quantization), 256, 1)) as context:
             context.read(PROMPT)

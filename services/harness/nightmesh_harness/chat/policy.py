@@ -15,6 +15,7 @@ from nightmesh.v1.inference_pb2 import (
     GenerateRequest,
     GenerateResponse,
     Message,
+    Sampling,
     ToolCall,
     ToolChoice,
 )
@@ -53,6 +54,9 @@ class ChatPolicy:
         self._toolbox = toolbox
         self._guide = guide
         self._sampling = request.sampling
+        # Some models loop when greedy. A guided one only picks an action or quotes a file, where chance does harm.
+        if not request.HasField("sampling") and not guide:
+            self._sampling = Sampling(model_defaults=True)
         self._reply_tokens = request.sampling.max_tokens or settings.reply_tokens
         self._response_format = request.conversation.response_format
         self._wants_json = wants_json(request)

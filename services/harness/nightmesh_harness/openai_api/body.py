@@ -45,7 +45,9 @@ class Body(BaseModel):
     def conversation(self) -> pb.ClientConversation: ...
 
     def sampling(self) -> inference_pb2.Sampling:
-        return inference_pb2.Sampling(temperature=self.temperature or 0, top_p=self.top_p)
+        return inference_pb2.Sampling(
+            temperature=self.temperature, top_p=self.top_p, model_defaults=self.temperature is None
+        )
 
     def chat_request(self, user: str) -> pb.ChatRequest:
         """A request that names nobody goes without memory, or it would share one with all the others."""
