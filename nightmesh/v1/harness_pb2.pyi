@@ -206,7 +206,9 @@ class ChatRequest(_message.Message):
         """The folder that the model's tools work in. Without one it has no tools."""
 
     @_builtins.property
-    def sampling(self) -> _inference_pb2.Sampling: ...
+    def sampling(self) -> _inference_pb2.Sampling:
+        """Default: the model's own, as with `model_defaults`. A small model that is guided in a folder is greedy."""
+
     @_builtins.property
     def conversation(self) -> Global___ClientConversation:
         """For a client that keeps the history itself, in place of `session` and `text`."""
