@@ -10,6 +10,7 @@ from google.protobuf.json_format import ParseDict, ParseError
 from markdown_it import MarkdownIt
 
 from nightmesh.core.errors import MeshError, Reason
+from nightmesh.core.escape_codes import without_escape_codes
 from nightmesh.core.wire import MAX_NAME_CHARACTERS
 from nightmesh.sdk.memory import batch_message
 from nightmesh.v1 import memory_pb2 as pb
@@ -33,7 +34,12 @@ def read_import(content: bytes, name: str) -> pb.ExportResponse | Messages:
         hint = "Give Markdown in UTF-8, a JSON list of chat messages, or an export of Nightmesh or mem0."
         cause = f"an item has no {error}" if isinstance(error, KeyError) else error
         raise MeshError(Reason.BAD_REQUEST, f"{name}: {cause}", hint) from None
-    return Messages(list(_from_markdown(text)), as_facts=True)
+    return Messages(list(_from_markdown(_as_typed(text))), as_facts=True)
+
+
+def _as_typed(text: str) -> str:
+    """Without what pasting brings: a terminal's colours, and a web page's no-break spaces."""
+    return without_escape_codes(text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _from_json(document: Any) -> pb.ExportResponse | Messages:

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from nightmesh.core.errors import MeshError, Reason
-from nightmesh.tasks.entries import Checklist, Entry, without_escape_codes
+from nightmesh.core.escape_codes import without_escape_codes
+from nightmesh.tasks.entries import Checklist, Entry
 from nightmesh.tasks.markdown import read_markdown
 from nightmesh.tasks.yaml_reader import read_limited
 

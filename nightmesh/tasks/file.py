@@ -6,9 +6,9 @@ from typing import Any
 
 from google.protobuf.json_format import ParseDict
 
+from nightmesh.core.escape_codes import without_escape_codes
 from nightmesh.core.names import is_git_url
 from nightmesh.core.task_rules import Location, Problem, first_problem
-from nightmesh.tasks.entries import without_escape_codes
 from nightmesh.tasks.lists import from_the_top, split_names, split_paths
 from nightmesh.tasks.yaml_reader import TaskReader
 from nightmesh.v1.harness_pb2 import Task

@@ -9,7 +9,8 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from nightmesh.tasks.entries import Checklist, Entry, without_escape_codes
+from nightmesh.core.escape_codes import without_escape_codes
+from nightmesh.tasks.entries import Checklist, Entry
 
 MARKER = r"(?:[-*+•◦▪·–—]|\d{1,4}[.)、])"
 BULLET = re.compile(rf"{MARKER} +")

@@ -19,6 +19,12 @@ def test_a_bullet_keeps_its_headings_and_parents():
     assert found.as_facts
 
 
+def test_pasted_notes_read_like_typed_ones():
+    pasted = "#\xa0Work\n-\xa0My\xa0desk is \x1b[32mA1\x1b[0m.\0\n"
+    [message] = read_import(pasted.encode(), "-").items
+    assert (message.about, message.text) == ("Work", "My desk is A1.")
+
+
 def test_mem0s_memories_come_oldest_first_with_their_dates():
     results = [
         {"id": "b", "memory": "Lives in Leeds", "created_at": "2024-05-01T10:00:00-07:00", "updated_at": None},

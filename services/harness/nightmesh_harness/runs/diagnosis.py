@@ -3,10 +3,10 @@
 import re
 from collections.abc import Collection
 
+from nightmesh.core.escape_codes import without_escape_codes
 from nightmesh.core.plain import enum_word
 from nightmesh.v1.tools_pb2 import CommandResult
 
-ESCAPE_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 NO_TESTS = re.compile(
     r"no tests (ran|found|to run)|Ran 0 tests|No test files found|^(#|ℹ) tests 0$", re.IGNORECASE | re.MULTILINE
 )
@@ -57,7 +57,7 @@ def why_it_cannot_run(result: CommandResult, to_be_made: Collection[str]) -> str
     if result.limit:
         return f"It {how_it_failed(result)}. Check fewer tests, or raise that limit (see docs/settings.md)."
 
-    output = ESCAPE_CODE.sub("", result.output)
+    output = without_escape_codes(result.output)
     unless = "If an item is to create it, name it in that item."
     programs = _names_found(MISSING_PROGRAM, output)
     if result.exit_code in CANNOT_EXECUTE:
@@ -77,7 +77,7 @@ def why_it_cannot_run(result: CommandResult, to_be_made: Collection[str]) -> str
 
 def what_matters(output: str, most: int) -> str:
     """Up to `most` characters from the first failure on, without libraries' frames, rules and repeated lines."""
-    lines = WORKSPACE_PATH.sub("", ESCAPE_CODE.sub("", output)).splitlines()
+    lines = WORKSPACE_PATH.sub("", without_escape_codes(output)).splitlines()
     start = next((number for number, line in enumerate(lines) if FAILURE_STARTS.search(line)), None)
     kept = list(dict.fromkeys(_without_noise(lines[max(0, (start or 0) - 3) :])))
     text = "\n".join(kept)

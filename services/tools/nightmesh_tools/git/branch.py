@@ -7,6 +7,7 @@ from itertools import count
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from nightmesh.core.errors import MeshError, Reason, require
+from nightmesh.core.escape_codes import without_escape_codes
 from nightmesh.core.names import branch_of
 from nightmesh.server.paging import page_size_of
 from nightmesh.v1 import tools_pb2 as pb
@@ -29,13 +30,6 @@ RUN_TRAILER = "Nightmesh-Run"
 OWNER_TRAILER = "Nightmesh-Owner"
 LOG_FORMAT = "--format=%H%n%ct%n%s%n%(trailers:only,unfold)"
 PUSH = ("push", "--quiet", "--no-verify", "--no-thin", "--no-follow-tags", "--no-signed", "--no-recurse-submodules")
-# Whole sequences where they can be told, even if cut short, and then any other control character.
-ESCAPE_CODES = re.compile(
-    r"(\x1b\[|\x9b)[0-?]*[ -/]*[@-~]?"
-    r"|(\x1b[]PX^_]|\x9d)[^\x07\x1b\x9c]*"
-    r"|\x1b[ -/]*[0-~]?"
-    r"|[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
-)
 
 
 class Branch:
@@ -225,7 +219,7 @@ class Branch:
 
 
 def _one_line(text: str) -> str:
-    return " ".join(ESCAPE_CODES.sub("", text).split())
+    return " ".join(without_escape_codes(text).split())
 
 
 def _read_commit(entry: str) -> pb.Commit:
