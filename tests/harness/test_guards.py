@@ -78,6 +78,7 @@ def missing(source, answer, question="Anything?"):
         ("91 GiB", "100 GB", True),
         ("89 GiB", "100 GB", False),
         ("0.5", "50%", True),
+        ("0.5", "50 per cent", True),
         ("0.5", "50", False),
         ("17:30", "5:30 pm", True),
         ("17:30", "5:30", False),
@@ -89,6 +90,15 @@ def test_a_number_may_be_rounded_or_put_in_another_form(source, said, is_support
 
 def test_a_line_number_needs_no_source_but_what_follows_it_does():
     assert missing("fee: 40", "In the file, line 12 says 41.") == ["41"]
+    assert missing("fee: 40", "文件第12行写着41。") == ["41"]
+
+
+def test_every_sentence_is_checked():
+    assert missing("fee: 40", "The file says 41. The file also says 42.") == ["41", "42"]
+
+
+def test_a_name_may_be_in_the_plural():
+    assert missing("one Saab", "The file lists some Saabs and a Volvo.") == ["Volvo"]
 
 
 @pytest.mark.parametrize(("source", "expected"), [("due 2 Oct", []), ("due at the oc desk", ["October"])])
@@ -142,6 +152,7 @@ def test_a_sentence_that_shares_two_words_with_a_passage_restates_it(answer, exp
     [
         ("Sure. I've added it.", "I've added it"),
         ("I'll add more if you like. I've added it.", "I've added it"),
+        ("If I have added it, it is there.", ""),
         ("Dear Bo. It is spring. I've added a pond.", ""),
     ],
 )
@@ -167,6 +178,9 @@ class TestSourcePaths:
 
     def test_a_file_must_give_over_half_as_much_as_the_best(self):
         assert self.paths(("x", 8), ("y", 5), ("z", 4), ("w", 0)) == ["x", "y"]
+
+    def test_no_passage_gives_no_source(self):
+        assert self.paths() == []
 
     def test_a_files_passages_add_up(self):
         assert self.paths(("x", 3), ("x", 3), ("y", 3)) == ["x"]

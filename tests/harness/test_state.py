@@ -158,6 +158,13 @@ class TestResuming:
             commit.trailers[resume.RUN_TRAILER] = another_run
             assert not resume.unrecorded_greens(after(task), [commit])
 
+    def test_a_commit_that_names_no_proof_is_found_as_unproven(self):
+        task = task_of("a")
+        trailers = resume.trailers_of(task, attempt(task, "F1", "CHECK")[1]["attempt_ended"])
+        del trailers[resume.PROOF_TRAILER]
+        [(_, green)] = resume.unrecorded_greens(after(task), [Commit(id="c", trailers=trailers)])
+        assert green.proof.kind == pb.Proof.KIND_NONE
+
     def test_only_this_rounds_commits_must_be_on_the_branch(self):
         task = task_of("a", "b", "c")
         worked = [*attempt(task, "F1", "CHECK"), {"new_round": {}}, *attempt(task, "F2", "CHECK")]

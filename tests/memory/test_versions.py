@@ -75,6 +75,7 @@ class TestAdding:
         assert kept == ["b", "b", "d", "e"]
         assert draft.effects == pb.Effects(quarantined=kept)
         assert chain_of(draft) == [("r", RETRACTED, "a"), ("a", ACTIVE, "")]
+        assert chain_of(draft, "b") == []
 
 
 class TestRepeating:
