@@ -7,6 +7,7 @@ from nightmesh.testing.git import git, write_files
 from nightmesh.testing.night import APPEND
 from nightmesh.testing.scripted_model import calls, in_turn, once, prompt_of, says, shell
 from nightmesh.v1 import harness_pb2 as pb
+from nightmesh.v1.inference_pb2 import Completion
 from nightmesh_harness.runs import checks
 from nightmesh_harness.runs.model import RunModel
 from tests.harness.test_runs import states
@@ -54,7 +55,7 @@ def triple(night):
     test = TEST.format("self.assertEqual(shop.triple(2), 6)")
     commit(night, {"shop.py": f"{FILLER}{STUB}", "tests/__init__.py": "", "tests/test_triple.py": test})
     item = {"id": "F1", "description": "Implement triple", "check": "python3 -m unittest tests.test_triple"}
-    return lambda **fields: night.run(items=[item], budget={"steps": 1}, **fields)
+    return lambda steps=1, **fields: night.run(items=[item], budget={"steps": steps}, **fields)
 
 
 class TestProof:
@@ -211,6 +212,20 @@ class TestCode:
         assert fresh["messages"] == first["messages"] and fresh["temperature"] > first["temperature"]
         expected = FILLER + STUB.replace("raise NotImplementedError", "return 3 * n")
         assert git(night.repository, "show", f"{night.branch}:shop.py") == expected.strip()
+
+    def test_in_a_later_attempt_a_fresh_sample_begins_with_a_comment(self, night, triple, model, monkeypatch):
+        async def small(_):
+            return True
+
+        async def reply(_, request):
+            is_in_steps = request.reply_prefix.endswith("# First,")
+            written = " multiply.\n    return 3 * n" if is_in_steps else "    return n"
+            return Completion(message={"content": request.reply_prefix + written})
+
+        monkeypatch.setattr(RunModel, "is_small", small)
+        monkeypatch.setattr(RunModel, "reply", reply)
+        assert triple(steps=2).items[0].failed_attempts == 1
+        assert git(night.repository, "show", f"{night.branch}:shop.py").endswith("# First, multiply.\n    return 3 * n")
 
     def test_a_small_model_gets_no_tools_until_its_last_attempt(self, shop, model, monkeypatch):
         async def small(_):

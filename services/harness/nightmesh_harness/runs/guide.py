@@ -82,13 +82,14 @@ class Guide:
 
         for target in self._next:
             head = f"{text}{target.path}\n```{target.language}\n{target.stub_head}"
-            start = head + _docstring_of(target, in_full=self._try is not Try.REPAIR)
+            comment = _opening_comment(target) if self._try is Try.FRESH and self._has_failed_before else ""
+            start = head + _docstring_of(target, in_full=self._try is not Try.REPAIR) + comment
             stop = [END_OF_BLOCK] if target is self._test else [END_OF_BLOCK, *END_OF_CODE]
             code = await self._continue(start, stop, CODE_TOKENS + len(target.text) // 3)
             if code is None or code.finish_reason == FINISH_REASON_LENGTH:
                 return code
             written = code.message.content.removeprefix(start).rstrip().removesuffix("```").rstrip()
-            text = f"{head}{_without_placeholder(written, target)}{END_OF_BLOCK}\n\n"
+            text = f"{head}{comment}{_without_placeholder(written, target)}{END_OF_BLOCK}\n\n"
         if self._test:  # when a new test fails, either it or the code may be wrong
             self._next = [self._test] if self._next is self._code or not has_feedback else self._code
         return Completion(message=assistant(text.rstrip()))
@@ -117,17 +118,29 @@ class Guide:
 
 def _docstring_of(target: Snippet, *, in_full: bool) -> str:
     """The model writes better just after it, and reads it faster than it would copy it. The file keeps its own."""
-    if target.language != "python" or not target.stub_head:
+    if not _is_python_stub(target):
         return ""
     docstring = DOCSTRING.match(target.text.partition(target.stub_head)[2])
     if docstring and in_full:
         return docstring[0]
-    indentation = target.stub_head.removesuffix(target.stub_head.lstrip())
-    return f'{indentation}    """As documented above."""\n'
+    return f'{_body_indentation(target)}"""As documented above."""\n'
+
+
+def _opening_comment(target: Snippet) -> str:
+    """Left alone, the model writes the same wrong one-liner. After this it works in steps, and its samples differ."""
+    return f"{_body_indentation(target)}# First," if _is_python_stub(target) else ""
 
 
 def _without_placeholder(body: str, target: Snippet) -> str:
     """A model that has seen `raise NotImplementedError` may copy it to the end of its code."""
-    if target.language != "python" or not target.stub_head:
+    if not _is_python_stub(target):
         return body
     return body.removesuffix("\n" + target.text.splitlines()[-1])
+
+
+def _is_python_stub(target: Snippet) -> bool:
+    return target.language == "python" and bool(target.stub_head)
+
+
+def _body_indentation(target: Snippet) -> str:
+    return target.stub_head.removesuffix(target.stub_head.lstrip()) + "    "
