@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -14,6 +15,17 @@ for name in [name for name in os.environ if name.startswith("NIGHTMESH_")]:
 
 def pytest_addoption(parser):
     parser.addoption("--engine", action="append", help="The engines for tests/inference/test_engines.py.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting imports torch and the like, whose objects the garbage collector would then walk again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session")

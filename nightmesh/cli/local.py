@@ -12,9 +12,9 @@ from nightmesh.cli.output import AsJson, out, print_json, progress, terminal_saf
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.core.settings import SERVICES, Service, load_settings
 from nightmesh.diagnostics.doctor import examine
-from nightmesh.local import process
 from nightmesh.local.launcher import Launcher
 from nightmesh.local.settings import LocalSettings
+from nightmesh.local.status import describe_services
 from nightmesh.sdk.home import Home
 from nightmesh.sdk.profile import read_profile
 
@@ -94,14 +94,4 @@ def doctor(as_json: AsJson = False) -> None:
 
 
 def _services() -> dict[str, dict[str, Any]]:
-    services: dict[str, dict[str, Any]] = {
-        name: {"state": "stopped", "pid": None, "address": None, "metrics": None} for name in SERVICES
-    }
-    for name, record in Home(load_settings(LocalSettings).home).read_processes().items():
-        if process.is_alive(record):
-            state = "serving" if process.is_serving(record.address) else "starting"
-            metrics = f"http://{record.metrics_address}/metrics"
-            services[name] = {"state": state, "pid": record.pid, "address": record.address, "metrics": metrics}
-            if record.http_address:
-                services[name]["openai"] = f"http://{record.http_address}/v1"
-    return services
+    return describe_services(Home(load_settings(LocalSettings).home))

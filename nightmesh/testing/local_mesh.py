@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from nightmesh.local.status import describe_services
+from nightmesh.sdk.home import Home
 from nightmesh.sdk.mesh import Mesh, connect
 
 COMMAND = str(Path(sys.executable).with_name("nightmesh"))
@@ -46,7 +48,7 @@ class LocalMesh:
         self.command("down")
 
     def services(self) -> Any:
-        return self.json("status")["services"]
+        return describe_services(Home(self.home))
 
     def kill(self, *names: str) -> None:
         """All are frozen first, so that none sees another die."""

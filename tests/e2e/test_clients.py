@@ -1,5 +1,6 @@
 """The terminal, MCP, the selftest and the evaluation, as processes beside a mesh with a scripted model."""
 
+import json
 import signal
 import threading
 import uuid
@@ -43,32 +44,33 @@ def user():
     return uuid.uuid4().hex
 
 
-def said(mesh, user, *texts):
-    result = mesh.command(
-        "chat", "--user", user, "--session", "s", *(part for text in texts for part in ("--say", text))
-    )
-    return result.stdout + result.stderr if result.returncode else result.stdout
+@pytest.fixture
+def said(command, user):
+    def say(*texts):
+        return command("chat", "--user", user, "--session", "s", *(part for text in texts for part in ("--say", text)))
+
+    return say
 
 
-def test_slash_commands(mesh, user, model):
-    assert "B2" in said(mesh, user, "My desk is A1.", "My desk is B2.", "/arm off", "My desk is C3.", "/memory")
-    assert "superseded" in said(mesh, user, "/all") and "evidence found" in said(mesh, user, "/probe Where is my desk?")
-    assert said(mesh, user, "/trace 1").startswith("Where is my desk?")
-    shown = said(mesh, user, "/undo", "/all")
+def test_slash_commands(mesh, said, model):
+    assert "B2" in said("My desk is A1.", "My desk is B2.", "/arm off", "My desk is C3.", "/memory")
+    assert "superseded" in said("/all") and "evidence found" in said("/probe Where is my desk?")
+    assert said("/trace 1").startswith("Where is my desk?")
+    shown = said("/undo", "/all")
     assert "A1" in shown and "B2" not in shown
-    assert "A1" in said(mesh, user, "Forget my desk.", "/undo", "/memory")
-    said(mesh, user, "Name a river.", "/pin Be brief.", "/pin Be kind.", "/unpin C1", "/reset", "/etc/hosts is what?")
+    assert "A1" in said("Forget my desk.", "/undo", "/memory")
+    said("Name a river.", "/pin Be brief.", "/pin Be kind.", "/unpin C1", "/reset", "/etc/hosts is what?")
     prompt = prompt_of(model.requests[-1])
     assert "C2: Be kind." in prompt and "C1" not in prompt and "river" not in prompt and "/etc/hosts" in prompt
-    assert "memory_read" in said(mesh, user, "/tools") and "/undo" in mesh.json("chat", "--say", "/help")["output"]
-    assert "Did you mean /memory?" in said(mesh, user, "/memroy") and "/arm on|off" in said(mesh, user, "/arm")
+    assert "memory_read" in said("/tools") and "/undo" in mesh.json("chat", "--say", "/help")["output"]
+    assert "Did you mean /memory?" in said("/memroy") and "/arm on|off" in said("/arm")
 
 
-def test_a_session_is_saved_and_loaded(mesh, user):
-    said(mesh, user, "Name a river.")
+def test_a_session_is_saved_and_loaded(command, said, user):
+    said("Name a river.")
     for arguments in (["save", "s", "s.json"], ["delete", "s"], ["load", "s.json", "--name", "back"]):
-        assert "error" not in mesh.json("sessions", *arguments, "--user", user)
-    assert mesh.json("sessions", "list", "--user", user)["sessions"] == [
+        assert "error" not in command("sessions", *arguments, "--user", user, "--json")
+    assert json.loads(command("sessions", "list", "--user", user, "--json"))["sessions"] == [
         {"name": "back", "turns": 1, "archived_turns": 0}
     ]
 
@@ -147,4 +149,4 @@ def test_the_evaluation_tells_the_arms_apart(mesh):
 
 
 def test_status_gives_the_address_for_openai_clients(mesh):
-    assert mesh.services()["harness"]["openai"].endswith("/v1")
+    assert mesh.json("status")["services"]["harness"]["openai"].endswith("/v1")

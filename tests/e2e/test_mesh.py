@@ -111,9 +111,9 @@ def test_a_run_from_the_command_line(mesh):
     assert mesh.json("runs", "prune") == {"pruned": ["夜班"]}
 
 
-def test_memory_from_the_command_line(mesh):
+def test_memory_from_the_command_line(mesh, command):
     def memory(*arguments):
-        return mesh.json("memory", *arguments, "--user", "bo")
+        return json.loads(command("memory", *arguments, "--user", "bo", "--json"))
 
     memory("observe", "My desk is A1.", "--said-at", "2021-03-01")
     memory("correct", "B2")

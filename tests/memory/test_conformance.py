@@ -321,7 +321,9 @@ class TestUsers:
             ada.import_(exported)
 
     def test_erasing_leaves_nothing_past_any_page(self, ada):
-        ada.says(" ".join(f"I own box {number}." for number in range(1005)))
+        fields = {"state": pb.RECORD_STATE_ACTIVE, "origin": {"said_at": {"seconds": 1}}}
+        records = [pb.Record(id=f"{n:022}", chain=f"{n:022}", text=str(n), **fields) for n in range(1005)]
+        ada.import_(pb.ExportResponse(format_version=2, records=records))
         assert len(list(ada.records())) == len(ada.export().records) == ada.erase_user() == 1005
         assert ada.known() == list(ada.records(ALL)) == []
 
