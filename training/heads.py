@@ -25,19 +25,40 @@ ACTS_OF_LABEL = {
     "preference": {Act.PREFERENCE},
     "task": {Act.TASK},
     "overview": {Act.OVERVIEW},
+    "addition": {Act.ADDITION},
+    "mention": {Act.MENTION},
 }
 # The acts that a label leaves open. Cards were not labelled for all of them: a `say` line may be a preference.
 OPEN_ACTS = {
-    "command": {Act.TASK},
+    "command": {Act.TASK, Act.MENTION},
+    "forget": {Act.MENTION},
     "instruction": {Act.PREFERENCE},
+    "addition": {Act.PREFERENCE},
+    "other": {Act.MENTION},
     "say": {Act.PREFERENCE, Act.INSTRUCTION},
-    "plain": {Act.PREFERENCE},
+    "change": {Act.INSTRUCTION},
+    "fix": {Act.PREFERENCE},
+    "plain": {Act.PREFERENCE, Act.MENTION},
     "general": {Act.TASK},
-    "ask": {Act.TASK},
+    "unreal": {Act.TASK, Act.MENTION},
+    "question": {Act.MENTION},
+    "ask": {Act.MENTION},
+    "miss": {Act.MENTION},
 }
-LINES_FROM_CARDS = {"forget": 700, "say": 500, "plain": 245, "general": 300, "chat": 200, "ask": 300, "miss": 200}
+# The most lines to take for each tag.
+LINES_FROM_CARDS = {
+    "forget": 700,
+    "say": 500,
+    "change": 400,
+    "fix": 150,
+    "plain": 245,
+    "general": 300,
+    "chat": 200,
+    "ask": 700,
+    "miss": 400,
+}
 CARD_LINE_WEIGHT = 0.3
-TITLES_FOR_A_FRAME = 12
+CARDS_FOR_A_FRAME = 12
 DECAY = 0.02
 
 
@@ -57,8 +78,9 @@ class Triple:
     outdates: bool
 
 
-def read_acts(name: str) -> Iterator[Labelled]:
-    for line in (DATA / "acts" / name).read_text(encoding="utf-8").splitlines():
+def read_acts(pattern: str) -> Iterator[Labelled]:
+    paths = sorted((DATA / "acts").glob(pattern))
+    for line in (line for path in paths for line in path.read_text(encoding="utf-8").splitlines()):
         if not line.startswith("#"):
             tag, texts = line.split(":", 1)
             label, _, topic = tag.partition("/")
@@ -68,11 +90,15 @@ def read_acts(name: str) -> Iterator[Labelled]:
 
 def card_lines(cards: list[Card], random: Random) -> Iterator[Labelled]:
     for tag, most in LINES_FROM_CARDS.items():
-        texts = [filled(line, (card.values or ["it"])[0]).text for card in cards for line in card.lines[tag]]
+        texts = [filled(line, *(card.values or ["it"])[:2]).text for card in cards for line in card.lines[tag]]
         chosen = random.sample(texts, min(most, len(texts)))
         if tag == "forget":
             for card in random.sample([card for card in cards if card.lines["say"]], 40 + len(chosen) // 4):
                 chosen.append(random.choice(frames_of(card.language)["forget"]).replace("{a}", card.title))
+        if tag == "say":  # "Don't forget that…" states its fact, unlike a mention
+            for card in random.sample([card for card in cards if card.lines["say"]], len(chosen) // 8):
+                said = filled(random.choice(card.lines["say"]), card.values[0]).text
+                chosen.append(random.choice(frames_of(card.language)["keep"]).replace("{s}", said))
         for text in chosen:
             yield Labelled(text, tag, weight=CARD_LINE_WEIGHT)
 
@@ -81,10 +107,11 @@ def framed_lines(cards: list[Card], random: Random) -> Iterator[Labelled]:
     for line in (DATA / "acts/frames.txt").read_text(encoding="utf-8").splitlines()[1:]:
         tag, frames = line.split(":", 1)
         language, label = tag.split("/")
-        titles = [card.title for card in cards if card.language == language and card.lines["say"]]
+        subjects = [card for card in cards if card.language == language and card.lines["say"]]
         for frame in frames.split("|"):
-            for title in random.sample(titles, TITLES_FOR_A_FRAME):
-                yield Labelled(frame.strip().replace("{a}", title), label, weight=CARD_LINE_WEIGHT)
+            for card in random.sample(subjects, CARDS_FOR_A_FRAME):
+                text = frame.strip().replace("{a}", card.title).replace("{v}", card.values[0])
+                yield Labelled(text, label, weight=CARD_LINE_WEIGHT)
 
 
 def features_of(lines: list[Labelled], encoder: Encoder) -> Floats:
@@ -129,7 +156,7 @@ def report(name: str, found: np.ndarray, holds: np.ndarray) -> None:
 def fit_statement_heads(encoder: Encoder) -> dict[str, Floats]:
     random = Random(0)
     cards = read_cards(validation=False)
-    lines = [*read_acts("train.txt"), *card_lines(cards, random), *framed_lines(cards, random)]
+    lines = [*read_acts("train-*.txt"), *card_lines(cards, random), *framed_lines(cards, random)]
     features = features_of(lines, encoder)
     holds, weights = act_targets(lines)
     # The rarer side of each act counts for more, by the root of the ratio.
@@ -140,6 +167,7 @@ def fit_statement_heads(encoder: Encoder) -> dict[str, Floats]:
     topics = fit(features[with_topic], one_hot[with_topic], None, DECAY)
 
     tests = {
+        "development.txt": list(read_acts("development.txt")),
         "test.txt": list(read_acts("test.txt")),
         "held-out voice": [*card_lines(read_cards(validation=True), random)],
     }

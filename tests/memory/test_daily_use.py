@@ -19,6 +19,22 @@ def mesh(sqlite_mesh):
 
 class TestNothingIsLost:
     @pytest.mark.parametrize(
+        ("fact", "mention", "question"),
+        [
+            ("My gate code is 4471.", "I can never remember my gate code.", "What is my gate code?"),
+            ("我的护照放在书房抽屉里", "记得提醒我护照放哪儿了", "我的护照放在哪？"),
+        ],
+    )
+    def test_speaking_of_a_fact_does_not_take_its_place(self, ada, fact, mention, question):
+        ada.says(fact, mention)
+        assert fact in ada.answer(question)
+
+    @pytest.mark.parametrize(("first", "more"), [("I can't eat celery.", "and leeks"), ("我不吃香菜", "还有秋葵")])
+    def test_one_more_value_is_a_fact(self, ada, first, more):
+        ada.says(first, more)
+        assert sum(first in text or more in text for text in ada.known()) == 2
+
+    @pytest.mark.parametrize(
         ("old", "new", "question"),
         [
             ("My outbound train is on 2 June.", "My return train changed to 9 June.", "When is my outbound train?"),

@@ -19,8 +19,8 @@ WEIGHTS = Path(__file__).parent / "weights/heads.safetensors"
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 WORD_BUCKETS = 4096
 TOKEN = re.compile(r"[a-z']+|\d+|[\u3400-\u9fff?？]")
-# Showing a preference for nothing costs a few tokens, so those two ask for less.
-THRESHOLDS = {Act.FORGET: 0.5, Act.INSTRUCTION: 0.5, Act.PREFERENCE: 0.3, Act.TASK: 0.3, Act.OVERVIEW: 0.5}
+# Showing a preference for nothing costs a few tokens, so that one asks for less.
+THRESHOLDS = dict.fromkeys(Act, 0.5) | {Act.PREFERENCE: 0.4}
 
 Floats = NDArray[np.float32]
 

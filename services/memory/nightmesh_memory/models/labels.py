@@ -40,6 +40,8 @@ class Act(IntEnum):
     PREFERENCE = 2
     TASK = 3  # it asks for work or advice, on which preferences may bear
     OVERVIEW = 4  # it asks what is known about the user as a whole
+    ADDITION = 5  # it gives one more value for what was just said: "And Peru too"
+    MENTION = 6  # it speaks of a fact and does not state it: "I always forget where I park"
 
 
 class Topic(IntEnum):

@@ -82,7 +82,8 @@ class Answerer:
         bearing = [evidence_of(record, chance, self._now) for record, chance in preferences.bearing_on(purpose)]
         if not (bearing or response.instructions):
             return
-        sure = [item for item in response.evidence if item.score >= SURE_ANSWER]
+        # The request may be a question after all, so its best answer never gives way to a preference.
+        sure = [*response.evidence[:1], *(item for item in response.evidence if item.score >= SURE_ANSWER)]
         ordered: dict[str, pb.Evidence] = {}
         for item in (*sure, *bearing, *response.instructions, *response.evidence):
             ordered.setdefault(item.record_id, item)

@@ -85,10 +85,13 @@ class Classifier:
         # The judge takes "Maybe my desk is A1" for a supposition, and it is worth the user's approval.
         is_hedged = statement.is_doubtful and chances[Intent.GENERAL] < 0.5 and not is_question
         is_fact = chances[Intent.FACT] + chances[Intent.FIX] >= self._config.fact_threshold or is_hedged
-        is_fact = is_fact or (THE_USER.match(text) is not None and not is_question)
+        is_addition = purpose.does(Act.ADDITION) and not is_question
+        is_fact = is_fact or is_addition or (THE_USER.match(text) is not None and not is_question)
         if not self._as_facts and (not is_fact or ENDS_AS_A_JOKE.search(text)):
             return _remark(text)
         is_fix = chances[Intent.FIX] >= (0.5 if statement.signals_change or ADDS.search(text) else SURE_FIX)
+        if is_addition and ADDS.search(text):  # like a correction, it takes its subject from what was just said
+            is_fix = True
         kind = pb.RECORD_KIND_PREFERENCE if purpose.does(Act.PREFERENCE) else pb.RECORD_KIND_UNSPECIFIED
         fact = fact_in(text)
         if fact and fact.attribute == "home" and "moved to" in text and not self._is_move_to_a_place(text):

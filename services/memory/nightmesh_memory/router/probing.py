@@ -14,7 +14,7 @@ from nightmesh_memory.language.rendering import evidence_of, spelled_out, wordin
 from nightmesh_memory.language.statements import as_first_person, continues, names_what_changed
 from nightmesh_memory.language.tense import is_out_of_date
 from nightmesh_memory.models.bundle import Models
-from nightmesh_memory.models.labels import Intent, Relation
+from nightmesh_memory.models.labels import Act, Intent, Relation
 from nightmesh_memory.retrieval.perspective import FIRST_PERSON
 from nightmesh_memory.retrieval.ranking import Candidate, Ranking
 from nightmesh_memory.router.classify import value_in
@@ -307,13 +307,16 @@ class Inquiry:
             return False
         if LAUGHING.search(newer.text) or self._is_about_another(older, newer):
             return False
+        [purpose] = self._heads.read([newer.text])
+        if purpose.does(Act.MENTION):
+            return False
         if "…" in newer.about and older.id in newer.may_replace:  # it was said as a correction of that very record
             return not ADDS.search(newer.text)
         says_change = CHANGING.search(newer.text) and not ADDS.search(newer.text)
         answers_as_well = new_answer.chance >= old_answer.chance * LEAST_SHARE
         if answers_as_well and says_change and replaces >= self._config.replace_threshold * CHANGE_DISCOUNT:
             return True
-        if not value_in(newer.text, *self._judge.read([newer.text])):  # "I always forget where I park"
+        if not value_in(newer.text, *self._judge.read([newer.text])):
             return False
         if not answers_as_well:
             passes_gate = new_answer.chance >= self._config.coverage_threshold
