@@ -158,7 +158,7 @@ class Launcher:
             if waiting and now - reported > 10:
                 reported = now
                 self._progress(f"Still loading {' and '.join(waiting)} ({now - started:.0f} s)")
-            time.sleep(0.05)
+            time.sleep(0.2)
 
     def _cause(self, service: Service, log_start: int) -> str:
         lines = self._home.log(service).read_bytes()[log_start:].decode(errors="replace").splitlines()

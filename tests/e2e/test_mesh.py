@@ -16,6 +16,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_serv
 
 from nightmesh.core.settings import SERVICES
 from nightmesh.core.wire import grpc_name
+from nightmesh.local.process import free_address
 from nightmesh.testing.git import make_repository
 from nightmesh.testing.local_mesh import COMMAND, SMALL_MODEL, LocalMesh, local_mesh
 from nightmesh.testing.scripted_model import Upstream, calls, once, shell
@@ -95,7 +96,7 @@ def test_grpcurl_lists_and_calls_through_reflection_and_needs_the_token(mesh, se
     assert (mesh.home / "token").stat().st_mode & 0o777 == 0o600
 
 
-def test_a_run_from_the_command_line(mesh):
+def test_a_run_from_the_command_line(mesh, command):
     (mesh.folder / "task.yaml").write_text(
         "{name: 夜班, workspace: repo, budget: {steps: 0}, items: [{id: A, description: Go., check: test -e done}]}"
     )
@@ -104,11 +105,10 @@ def test_a_run_from_the_command_line(mesh):
     (mesh.folder / "task.yaml").write_text((mesh.folder / "task.yaml").read_text().replace("steps: 0", "steps: 1"))
     finished = mesh.command("run", "task.yaml")
     assert finished.returncode == 0 and "A: done at" in finished.stderr and "merge 'nightmesh/夜班'" in finished.stdout
-    assert (
-        mesh.json("runs", "list")["runs"][0]["outcome"] == mesh.json("runs", "watch", "夜班")["outcome"] == "completed"
-    )
-    assert 'class="green"' in mesh.command("runs", "report", "夜班", "--format", "html").stdout
-    assert mesh.json("runs", "prune") == {"pruned": ["夜班"]}
+    assert json.loads(command("runs", "list", "--json"))["runs"][0]["outcome"] == "completed"
+    assert json.loads(command("runs", "watch", "夜班", "--json"))["outcome"] == "completed"
+    assert 'class="green"' in command("runs", "report", "夜班", "--format", "html")
+    assert json.loads(command("runs", "prune", "--json")) == {"pruned": ["夜班"]}
 
 
 def test_memory_from_the_command_line(mesh, command):
@@ -164,8 +164,9 @@ def test_up_starts_only_what_is_down_and_an_acknowledged_write_survives_sigkill(
     before = mesh.services()
     mesh.client.memory.observe("cy", "My desk is C3.")
     mesh.kill("memory")
-    eventually(lambda: mesh.services()["memory"]["state"] == "stopped")
-    host, port = before["memory"]["address"].split(":")
+    address = before["memory"]["address"]
+    eventually(lambda: mesh.services()["memory"]["state"] == "stopped" and free_address(address, []) == address)
+    host, port = address.split(":")
     with socket.create_server((host, int(port))):  # its old port has been taken meanwhile
         mesh.up()
     after = mesh.services()

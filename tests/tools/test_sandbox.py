@@ -1,5 +1,6 @@
 """One suite for both tiers. Every file and listener that a command reaches for is made by the test."""
 
+import os
 import shlex
 import socket
 import uuid
@@ -10,9 +11,9 @@ import psutil
 import pytest
 
 import nightmesh
+from nightmesh.local.process import is_serving, spawn
 from nightmesh.testing.git import git, make_repository
-from nightmesh.testing.hosted import TOKEN, hosted
-from nightmesh.testing.local_mesh import local_mesh
+from nightmesh.testing.hosted import TOKEN, Hosted, hosted
 from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import tools_pb2 as pb
 from tests.support.helpers import fails_with, unavailable
@@ -334,13 +335,22 @@ def test_a_call_past_its_deadline_leaves_nothing_running(service, workspace, mar
 
 
 @pytest.mark.slow
-def test_a_killed_service_leaves_nothing_running(service, marker):
-    with local_mesh(ENGINE="none", SANDBOX=service.tier) as mesh, ThreadPoolExecutor() as pool:
-        (mesh.folder / "work").mkdir()
-        workspace = mesh.client.tools.open(mesh.folder / "work")
-        pool.submit(mesh.client.tools.call, workspace, "run_shell", command=f"setsid sleep {marker} & wait")
-        eventually(lambda: sleepers(marker))
-        mesh.kill("tools")
+def test_a_killed_service_leaves_nothing_running(service, marker, tmp_path):
+    mesh = Hosted()
+    address = mesh.addresses["tools"]
+    settings = {"HOME": tmp_path / "home", "WORKSPACE_ROOTS": tmp_path, "SANDBOX": service.tier}
+    settings |= {"LISTEN": address, "TOKEN": TOKEN}
+    environment = os.environ | {f"NIGHTMESH_{name}": str(value) for name, value in settings.items()}
+    (tmp_path / "work").mkdir()
+    with ThreadPoolExecutor() as pool, mesh.client:
+        process = spawn("tools", environment, tmp_path / "log")
+        try:
+            eventually(lambda: is_serving(address))
+            workspace = mesh.client.tools.open(tmp_path / "work")
+            pool.submit(mesh.client.tools.call, workspace, "run_shell", command=f"setsid sleep {marker} & wait")
+            eventually(lambda: sleepers(marker))
+        finally:
+            process.kill()
         eventually(lambda: not sleepers(marker))
 
 

@@ -31,10 +31,7 @@ class Network:
         folder = _compiled(fetch_model(model), tuning)
         self._tokenizer = _tokenizer((folder / "tokenizer.json").read_bytes())
         self._words = np.load(folder / "words.npy", mmap_mode="r")
-        options = onnxruntime.SessionOptions()
-        # An idle pool that spins takes a core from the other network, or from the generative model.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._session = onnxruntime.InferenceSession(folder / "model.onnx", options, ["CPUExecutionProvider"])
+        self._session = _session(folder / "model.onnx")
 
     @SECONDS.time()
     def run(self, texts: Sequence[Text]) -> list[tuple[Encoding, tuple[Any, ...]]]:
@@ -50,6 +47,14 @@ class Network:
             outputs = self._session.run(None, {"words": self._words[ids].astype(np.float32), "mask": mask})
             rows.update(zip(batch, zip(*outputs, strict=True), strict=True))
         return [(encoding, rows[place]) for place, encoding in enumerate(encodings)]
+
+
+@cache
+def _session(model: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    # A pool that spins takes a core from the other services, or from the generative model.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
 @cache
