@@ -38,6 +38,7 @@ measure: Check the disk, the folder's size, processes or ports.
 run_shell: Run a command in the sandbox.
 memory_read: Look up what you have said."""
 WRITING_TOOLS = "add_line, remove_line, edit_file, write_file: Change a file."
+SMALL_MODELS = "A small local model gets no shell and no memory tools: the mesh remembers and recalls for it."
 
 
 def is_command(text: str) -> bool:
@@ -133,8 +134,9 @@ class Conversation:
 
     def _tools(self) -> str:
         if not self.workspace:
-            return f"{MEMORY_TOOLS}\nStart with --workspace DIR for the tools that work on files."
-        return f"{WRITING_TOOLS}\n{READING_TOOLS}" if self.write else READING_TOOLS
+            return f"{MEMORY_TOOLS}\n{SMALL_MODELS}\nStart with --workspace DIR for the tools that work on files."
+        tools = f"{WRITING_TOOLS}\n{READING_TOOLS}" if self.write else READING_TOOLS
+        return f"{tools}\n{SMALL_MODELS}"
 
     def _help(self) -> str:
         return "\n".join(f"{f'{name} {usage}':<16} {does}" for name, (usage, does) in COMMANDS.items())

@@ -80,6 +80,11 @@ class TestSmallModel:
         assert "seeds.txt" in str(choosing["response_format"]) and "add_line" not in str(choosing)
         assert choosing["temperature"] == answering["temperature"] == 0
 
+    def test_with_no_folder_it_gets_its_facts_and_no_tools(self, chat, model):
+        chat("My desk is A1.")
+        chat("Where is my desk?")
+        assert "tools" not in model.requests[-1] and "A1" in prompt_of(model.requests[-1])
+
     def test_an_action_is_done_once_however_often_it_is_chosen(self, ask, model, tmp_path):
         action = says('{"action": "add_line", "text": "chard", "path": "seeds.txt"}')
         model.script = in_turn(action, action, says("It is on the list."))

@@ -197,7 +197,7 @@ class ChatPolicy:
             return without_tools(messages, guidance) if self._guide else messages
 
         prompt = self._prompt
-        tools = [] if self._guide else self._toolbox.offered
+        tools = self._toolbox.offered
         while True:
             messages = conversation()
             counts = [count_tokens(self._peers, messages, tools)]

@@ -44,8 +44,8 @@ NOTED = (
     "你已经记下了。如果我没有别的要求，确认一下就好。",
 )
 FORGOTTEN = (
-    "You have taken this out of your memory. If I ask for nothing else, just confirm that.",
-    "你已经把它从记忆里拿掉了。如果我没有别的要求，确认一下就好。",
+    'You have taken this out of your memory. If I ask for nothing else, just reply "I have forgotten it."',
+    "你已经把它从记忆里拿掉了。如果我没有别的要求，就回答“已经忘掉了”。",
 )
 STOPS = {
     pb.TURN_STOP_TOOL_BUDGET: ("I used all the tool calls that one turn allows.", "本轮的工具调用次数已用完。"),

@@ -44,7 +44,16 @@ MEASURE = ToolSpec(
 
 
 class Toolbox:
-    def __init__(self, peers: Peers, request: pb.ChatRequest, turn: pb.Turn, past: Past, folder: Folder | None) -> None:
+    def __init__(
+        self,
+        peers: Peers,
+        request: pb.ChatRequest,
+        turn: pb.Turn,
+        past: Past,
+        folder: Folder | None,
+        *,
+        is_small_model: bool,
+    ) -> None:
         self._peers = peers
         self._turn = turn
         self._rules = past.rules
@@ -52,8 +61,9 @@ class Toolbox:
         self._memory_tools = memory_tools.MemoryTools(peers, request, turn, past)
         self.folder = folder
         self.clients_own = {tool.name for tool in request.conversation.tools}
-        ours = [tool for tool in _our_tools(request, folder) if tool.name not in self.clients_own]
-        self.offered = [*request.conversation.tools, *ours]
+        # A small model would call memory for what its prompt holds already. In a folder, its guide has a menu.
+        ours = [] if is_small_model else _our_tools(request, folder)
+        self.offered = [*request.conversation.tools, *(tool for tool in ours if tool.name not in self.clients_own)]
 
     async def call(self, call: ToolCall) -> CallToolResponse:
         asked = call

@@ -44,15 +44,10 @@ async def take_turn(
             turn.unread_files = findings.unread_files
 
         # Prompt.
-        guide = None
-        if (
-            folder
-            and not drives_the_model(request)
-            and needs_guiding(await peers.inference.GetModel(GetModelRequest()))
-        ):
-            guide = Guide(request.text, findings, is_writable=folder.is_writable)
-        prompt = build_prompt(turn, past, folder, findings, has_tools=guide is None)
-        toolbox = Toolbox(peers, request, turn, past, folder)
+        is_small = not drives_the_model(request) and needs_guiding(await peers.inference.GetModel(GetModelRequest()))
+        guide = Guide(request.text, findings, is_writable=folder.is_writable) if folder and is_small else None
+        prompt = build_prompt(turn, past, folder, findings, has_tools=not is_small)
+        toolbox = Toolbox(peers, request, turn, past, folder, is_small_model=is_small)
 
         # Act. While the model works, the facts that the record will need are fetched.
         policy = ChatPolicy(peers, settings, request, turn, prompt, toolbox, guide)

@@ -73,17 +73,13 @@ class Checks:
 
     async def _count_passing_together(self, commands: list[str], snapshot: str) -> int:
         """Most checks take less time than a sandbox takes to start, so they share one, up to the first that fails."""
-        limit = self._workspace.check_seconds
-        lines = [
-            f'timeout -k 1 {limit} "$0" -c -- {shlex.quote(command)} >/dev/null 2>&1 || {{ echo {index}; exit; }}'
-            for index, command in enumerate(commands)
-        ]
-        script = "\n".join([*lines, f"echo {len(commands)}"])
-        result = await self._workspace.check(script, snapshot, seconds=limit * len(commands))
+        # Each that passes prints a dot. If together they reach the time limit, the rest are run alone.
+        lines = [f"(eval {shlex.quote(command)}) >/dev/null 2>&1 || exit; printf ." for command in commands]
+        result = await self._workspace.check("\n".join(lines), snapshot)
         # One that changed the files may have decided the verdict of those after it.
         after = await self._workspace.snapshot()
         is_untouched = after.snapshot == snapshot and not after.refused_paths
-        return int(result.output) if is_untouched and result.output.strip().isdecimal() else 0
+        return len(result.output) if is_untouched and set(result.output) == {"."} else 0
 
 
 def standing_checks(state: RunState) -> dict[str, str]:
