@@ -1,4 +1,4 @@
-"""Fitting the small heads: `python -m training.heads`. It takes a few minutes, and prints the test figures."""
+"""Fitting the small heads: `python -m training.heads`. It takes about a minute, and prints the test figures."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -86,6 +87,7 @@ async def main(options: argparse.Namespace, mesh: MeshUnderTest, settings: Infer
         # Who goes first alternates, so that a card that warms up favours neither.
         sides = reversed(rounds) if number % 2 else rounds
         for side in sides:
+            print(f"Round {number + 1} of {options.rounds}: {side}", file=sys.stderr)
             started = time.perf_counter()
             async with mesh.running() if side == "Nightmesh" else vllm_serve(folder, settings) as ask:
                 facts[f"Start-up of {side}, last round"] = f"{time.perf_counter() - started:.0f} s"
