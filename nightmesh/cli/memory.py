@@ -160,7 +160,7 @@ def list_records(
 ) -> None:
     """List the records, each with the day on which it was said."""
     memory = _memory()
-    kinds = KINDS if every_state else ()
+    kinds: tuple[str, ...] = KINDS if every_state else ()
     if preferences:
         kinds = ("preference", "instruction")
     records = memory.records(user, STATES if every_state else (), kinds=kinds, as_of=as_of)

@@ -46,7 +46,7 @@ class Body(BaseModel):
 
     def sampling(self) -> inference_pb2.Sampling:
         return inference_pb2.Sampling(
-            temperature=self.temperature, top_p=self.top_p, model_defaults=self.temperature is None
+            temperature=self.temperature or 0, top_p=self.top_p, model_defaults=self.temperature is None
         )
 
     def chat_request(self, user: str) -> pb.ChatRequest:
