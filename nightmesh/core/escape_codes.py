@@ -4,7 +4,7 @@ import re
 
 ESCAPE_CODES = re.compile(
     r"(\x1b\[|\x9b)[0-?]*[ -/]*[@-~]?"  # colours and cursor movements, even if cut short
-    r"|(\x1b[]PX^_]|\x9d)[^\x07\x1b\x9c\n]*"  # titles and links
+    r"|(\x1b[]PX^_]|\x9d)[^\x07\x1b\x9c\n]*(?=[\x07\x1b\x9c])"  # titles and links, only if they are closed
     r"|\x1b[ -/]*[0-~]?"
     r"|\r(?=\n)"
     r"|[\x00-\x08\x0e-\x1f\x7f-\x9f]"  # control characters that are not white space

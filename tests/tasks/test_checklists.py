@@ -135,6 +135,10 @@ def test_escape_codes_are_taken_out():
     assert descriptions(text) == ["Fix this now"]
 
 
+def test_an_unclosed_title_code_takes_no_words_with_it():
+    assert descriptions("- [ ] Fix \x1b]the parser\n") == ["Fix the parser"]
+
+
 def read_json(tmp_path, document):
     path = tmp_path / "list.json"
     path.write_text(json.dumps(document))

@@ -1,6 +1,5 @@
 """One suite for both tiers. Every file and listener that a command reaches for is made by the test."""
 
-import os
 import shlex
 import socket
 import uuid
@@ -14,6 +13,7 @@ import nightmesh
 from nightmesh.local.process import is_serving, spawn
 from nightmesh.testing.git import git, make_repository
 from nightmesh.testing.hosted import TOKEN, Hosted, hosted
+from nightmesh.testing.local_mesh import LocalMesh
 from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import tools_pb2 as pb
 from tests.support.helpers import fails_with, unavailable
@@ -338,9 +338,7 @@ def test_a_call_past_its_deadline_leaves_nothing_running(service, workspace, mar
 def test_a_killed_service_leaves_nothing_running(service, marker, tmp_path):
     mesh = Hosted()
     address = mesh.addresses["tools"]
-    settings = {"HOME": tmp_path / "home", "WORKSPACE_ROOTS": tmp_path, "SANDBOX": service.tier}
-    settings |= {"LISTEN": address, "TOKEN": TOKEN}
-    environment = os.environ | {f"NIGHTMESH_{name}": str(value) for name, value in settings.items()}
+    environment = LocalMesh(tmp_path, SANDBOX=service.tier, LISTEN=address, TOKEN=TOKEN).environment
     (tmp_path / "work").mkdir()
     with ThreadPoolExecutor() as pool, mesh.client:
         process = spawn("tools", environment, tmp_path / "log")
