@@ -72,7 +72,7 @@ push-images: images
 
 # glibc would otherwise return each step's memory to the system, and fault it in again.
 train-router: install
-	MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=1000000000 $(BIN)/python -m training
+	MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=1000000000 $(BIN)/python -m training $(ARGS)
 
 bench-router: install
 	$(BIN)/python -m benchmarks.router $(ARGS)

@@ -15,6 +15,7 @@ from statistics import mean
 from typing import Any
 
 from nightmesh.testing.local_mesh import local_mesh
+from nightmesh.v1.memory_pb2 import RECORD_STATE_ACTIVE
 
 
 def measure(memory: Any, path: Path, turns: int) -> None:
@@ -28,6 +29,8 @@ def measure(memory: Any, path: Path, turns: int) -> None:
         for turn in conversation["turns"]:
             origin = {"speaker": turn["speaker"], "session": turn["session"], "source_id": turn["id"]}
             memory.observe(user, turn["text"], said_at=datetime.fromisoformat(turn["said_at"]), **origin)
+        states = [record.state for record in memory.export(user).records]
+        figures["records out of search's reach"] += [state != RECORD_STATE_ACTIVE for state in states]
         for question in conversation["questions"]:
             wanted = set(question["evidence"])
             # A turn makes several records, so more are asked for.
@@ -38,7 +41,7 @@ def measure(memory: Any, path: Path, turns: int) -> None:
                 figures["recall by search"].append(share_found(wanted, searched))
                 figures["recall by probe"].append(share_found(wanted, probed))
     for name, outcomes in sorted(figures.items()):
-        print(f"{name}: {mean(outcomes):.3f} of {len(outcomes)}")
+        print(f"{name}: {mean(outcomes):.4f} of {len(outcomes)}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""Fitting chances to the judge's outputs and a pair's likeness, on the candidates that held-out stores hand it."""
+"""Fitting chances to the networks' outputs, on the candidates that held-out stores hand them."""
 
 import json
-from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 from random import Random
 
 import numpy as np
@@ -9,9 +10,12 @@ import torch
 
 from nightmesh.v1.memory_pb2 import Origin
 from nightmesh_memory.language.records import new_record
+from nightmesh_memory.models import judge, reviewer
+from nightmesh_memory.models.chances import Chances, logit
 from nightmesh_memory.models.encoder import Encoder
-from nightmesh_memory.models.judge import CALIBRATION, Judge
+from nightmesh_memory.models.judge import Judge, Likeness
 from nightmesh_memory.models.labels import Relation
+from nightmesh_memory.models.reviewer import Reviewer, is_unsure
 from nightmesh_memory.retrieval.ranking import Query, Ranking
 from nightmesh_memory.retrieval.user_memory import UserMemory
 from nightmesh_memory.router.forget_targets import FORGET_CANDIDATES
@@ -42,11 +46,45 @@ LINES = (
 Case = tuple[Relation, str, str]
 
 
-def calibrate() -> None:
+@dataclass(frozen=True)
+class Weighed:
+    """One candidate that a store handed the judge."""
+
+    relation: Relation
+    pair: tuple[str, str]
+    likeness: Likeness
+    chances: Chances  # by Relation
+    holds: bool
+
+
+def calibrate_judge() -> None:
+    """For each relation, the weights of the judge's logit, the cosine, the share of words, and a constant."""
+    weighed = list(_weighed(Judge(MemorySettings().judge, calibrated=False)))
+    fitted = {}
+    for relation in Relation:
+        rows = [(logit(one.chances[relation]), *one.likeness, one.holds) for one in weighed if one.relation is relation]
+        fitted[relation.name] = _logistic(relation, torch.tensor(np.array(rows, float)))
+    judge.CALIBRATION.write_text(json.dumps(fitted) + "\n", encoding="utf-8")
+
+
+def calibrate_reviewer() -> None:
+    """The weights of the reviewer's logit, the judge's, and a constant, where the judge is unsure."""
+    uncalibrated = Reviewer(MemorySettings().reviewer, calibrated=False)
+    weighed = list(_weighed(Judge(MemorySettings().judge)))
+    fitted = {}
+    for relation in (Relation.ANSWERS, Relation.LEADS):
+        unsure = [one for one in weighed if one.relation is relation and is_unsure(one.chances[relation])]
+        judged = np.array([one.chances for one in unsure])
+        reviewed = uncalibrated.review(relation, [one.pair for one in unsure], judged)
+        columns = [logit(reviewed[:, relation]), logit(judged[:, relation]), [one.holds for one in unsure]]
+        print(f"{relation.name}: the judge's Brier score is {np.mean((judged[:, relation] - columns[2]) ** 2):.3f}")
+        fitted[relation.name] = _logistic(relation, torch.tensor(np.array(columns, float).T))
+    reviewer.CALIBRATION.write_text(json.dumps(fitted) + "\n", encoding="utf-8")
+
+
+def _weighed(first_judge: Judge) -> Iterator[Weighed]:
     encoder = Encoder(MemorySettings().encoder)
-    judge = Judge(MemorySettings().judge, calibrated=False)
     random = Random(0)
-    seen = defaultdict[Relation, list[tuple[float, ...]]](list)
     for language in LANGUAGES * STORES:
         cards = [card for card in read_cards(validation=True) if card.language == language and card.lines["say"]]
         stored, cases = zip(*(_draw(card, random) for card in random.sample(cards, CARDS_IN_A_STORE)), strict=True)
@@ -54,12 +92,11 @@ def calibrate() -> None:
         for relation, text, wanted in (case for card_cases in cases for case in card_cases):
             ranking = Ranking(memory.records, memory.index, Query(text, encoder.vectors([text])[0]))
             found = [candidate.record for candidate in ranking.best(CANDIDATES[relation])]
+            pairs = [(text, record.text) for record in found]
             likeness = list(map(ranking.likeness, found))
-            chances = judge.weigh(relation, [(text, record.text) for record in found], likeness)[:, relation]
-            rows = zip(chances, likeness, found, strict=True)
-            seen[relation] += [(chance, *alike, record.text == wanted) for chance, alike, record in rows]
-    fitted = {relation.name: _logistic(relation, torch.tensor(np.array(seen[relation]))) for relation in Relation}
-    CALIBRATION.write_text(json.dumps(fitted) + "\n", encoding="utf-8")
+            rows = first_judge.weigh(relation, pairs, likeness)
+            for pair, alike, chances in zip(pairs, likeness, rows, strict=True):
+                yield Weighed(relation, pair, alike, chances, pair[1] == wanted)
 
 
 def _draw(card: Card, random: Random) -> tuple[list[str], list[Case]]:
@@ -89,10 +126,11 @@ def _memory(texts: list[str], encoder: Encoder) -> UserMemory:
 
 
 def _logistic(relation: Relation, rows: torch.Tensor) -> list[float]:
-    """The weights of the judge's logit, the cosine, the share of words, and a constant."""
-    chances, cosines, shares, labels = rows.T
-    inputs = torch.stack([chances.logit(1e-9), cosines, shares, torch.ones_like(labels)], 1)
-    weights = torch.tensor([1.0, 0, 0, 0], dtype=rows.dtype, requires_grad=True)
+    """A row is a network's logit, the other inputs, and the label. A constant is added to the inputs."""
+    labels = rows[:, -1]
+    chances = rows[:, 0].sigmoid()
+    inputs = torch.cat([rows[:, :-1], torch.ones(len(rows), 1)], 1)
+    weights = torch.zeros(inputs.shape[1], dtype=rows.dtype, requires_grad=True)
     optimizer = torch.optim.LBFGS([weights], max_iter=100, line_search_fn="strong_wolfe")
 
     def loss() -> torch.Tensor:

@@ -5,12 +5,18 @@ from collections.abc import Iterator
 from itertools import pairwise, permutations
 from random import Random
 
+import numpy as np
+
 from nightmesh_memory.language.statements import CLAUSE_BREAK, with_subject, without_value
+from nightmesh_memory.models.encoder import Encoder
 from nightmesh_memory.models.labels import Intent
 from training.cards import Card, Line, filled
-from training.example import FORGETS, REPLACES, Example, Maker
+from training.example import FORGETS, REPLACES, Example, Maker, Update
 
 LOOSE = {"chat": Intent.GENERAL, "general": Intent.GENERAL, "plain": Intent.FACT}
+# The nearest cards give a wrong candidate this many times more often than the rest.
+NEIGHBOURS = 16
+NEIGHBOUR_WEIGHT = 4
 
 
 class CardDraw(Maker):
@@ -25,10 +31,38 @@ class CardDraw(Maker):
         yield from self._side_facts()
         yield from self._musings()
         if self._lines["say"]:
-            for kind in (self._readings, self._questions, self._hops, self._updates, self._forgetting):
+            for kind in (self._readings, self._questions, self._hops, self._replacements, self._forgetting):
                 yield from kind()
         elif self._lines["chat"] or self._lines["general"]:
             yield from self._loose()
+
+    def updates(self) -> Iterator[Update]:
+        """A question, its answer, and something said later that does or does not take that answer's place."""
+        if not self._lines["say"]:
+            return
+        new, old, *_ = self._values()
+
+        def line(tag: str, value: str = new) -> str:
+            return filled(self._random.choice(self._lines[tag]), value, old).text
+
+        def after_the_fact(later: str, holds: bool) -> Update:
+            return self._outdates(line("ask", old), line("say", old), later, holds)
+
+        has_many_values = bool(self._lines["add"])
+        holds_for = {"change": True, "end": True, "fix": True, "say": not has_many_values, "add": False}
+        for tag in ("change", "change", "fix", self._random.choice(["end", "say"]), "add", "add"):
+            if self._lines[tag]:
+                yield after_the_fact(line(tag), holds_for[tag])
+        for sibling, asks in self._some(self._facts, 1):
+            yield after_the_fact(self._frame("news", s=sibling.text), False)
+            if self._lines["change"]:
+                yield self._outdates(self._fill(asks[0]).text, sibling.text, line("change"), False)
+        yield after_the_fact(self._stranger(), False)
+        no_updates = [self._frame("aside", a=self._card.title), line("say", old)]
+        no_updates += [filled(template, new, old).text for template in self._some(self._lines["unreal"], 1)]
+        yield after_the_fact(self._random.choice(no_updates), False)
+        if self._lines["change"] and self._random.random() < 0.3:
+            yield self._outdates(self._frame("past", a=self._card.title), line("say", old), line("change"), False)
 
     def _side_facts(self) -> Iterator[Example]:
         for line, asks in self._facts:
@@ -86,6 +120,9 @@ class CardDraw(Maker):
             yield self._asked(ask, self._stranger(), answers=False)
         yield self._asked(self._frame("recall", a=self._card.title), self._said().text, answers=True)
         yield self._asked(self._frame("recall", a=self._card.title), self._stranger(), answers=False)
+        asides = [self._frame("aside", a=self._card.title), *self._some(self._lines["unreal"], 1)]
+        question = self._fill(self._random.choice(self._lines["ask"])).text
+        yield self._asked(question, self._fill(self._random.choice(asides)).text, answers=False)
         for miss in self._lines["miss"]:
             values = self._values()[:2]
             said = filled(self._random.choice(answering), *values).text
@@ -111,7 +148,7 @@ class CardDraw(Maker):
             for line, _ in self._some(self._facts, 1):
                 yield self._asked(question, line.text, answers=False)
 
-    def _updates(self) -> Iterator[Example]:
+    def _replacements(self) -> Iterator[Example]:
         many = bool(self._lines["add"])
         for tag, count in (("change", 3), ("end", 1), ("fix", 1), ("add", 3), ("say", 2)):
             for template in self._some(self._lines[tag], count):
@@ -188,6 +225,24 @@ class CardDraw(Maker):
         card = self._random.choice(self._neighbours)
         templates = card.lines["say"] + card.lines["change"] or [steps[0] for steps in card.steps("fact")]
         return filled(self._random.choice(templates), *self._some(card.values, 2)).text
+
+
+def card_draws(cards: list[Card], encoder: Encoder, random: Random) -> list[CardDraw]:
+    """The nearest cards of the same file, where no two are about one fact, give the wrong candidates."""
+    subjects = {
+        id(card): filled(lines[0].split("=>")[0], *card.values[:2]).text
+        for card in cards
+        if (lines := card.lines["say"] or card.lines["fact"])
+    }
+    vectors = dict(zip(subjects, np.array(encoder.vectors(list(subjects.values())), float), strict=True))
+    draws = []
+    for card in cards:
+        others = [other for other in cards if other.file == card.file and other is not card and id(other) in vectors]
+        if (own := vectors.get(id(card))) is not None:
+            others.sort(key=lambda other: -own @ vectors[id(other)] / np.linalg.norm(vectors[id(other)]))
+            others = others[:NEIGHBOURS] * NEIGHBOUR_WEIGHT + others
+        draws.append(CardDraw(card, others, random))
+    return draws
 
 
 def _cuts(text: str, seams: list[int]) -> tuple[int, ...]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import TypeVar
 
-from nightmesh_memory.models.labels import PREFIXES, Intent, Relation
+from nightmesh_memory.models.labels import PREFIXES, Intent, Relation, outdating_pair
 from training.cards import Line, frames_of
 
 Item = TypeVar("Item")
@@ -21,6 +21,19 @@ class Example:
     cuts: tuple[int, ...] | None = None
 
 
+@dataclass(frozen=True)
+class Update:
+    """A question, its answer, and something said later."""
+
+    question: str
+    earlier: str
+    later: str
+    outdates: bool
+
+    def example(self) -> Example:
+        return Example(outdating_pair(self.question, self.earlier, self.later), {REPLACES: self.outdates})
+
+
 class Maker:
     def __init__(self, language: str, random: Random) -> None:
         self._frames = frames_of(language)
@@ -34,6 +47,9 @@ class Maker:
 
     def _pair(self, relation: Relation, first: str, second: str, holds: bool) -> Example:
         return Example((PREFIXES[relation] + self._roughened(first), self._roughened(second)), {relation: holds})
+
+    def _outdates(self, question: str, earlier: str, later: str, holds: bool) -> Update:
+        return Update(self._roughened(question), self._roughened(earlier), self._roughened(later), holds)
 
     def _frame(self, tag: str, **slots: str) -> str:
         frame = self._random.choice(self._frames[tag])

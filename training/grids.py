@@ -6,7 +6,7 @@ from random import Random
 
 from nightmesh_memory.models.labels import Intent
 from training.cards import DATA, cards_in, choices
-from training.example import FORGETS, REPLACES, Example, Maker
+from training.example import FORGETS, REPLACES, Example, Maker, Update
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,19 @@ class GridDraw(Maker):
             yield from self._chain(cell)
             for naming in (other for other in self._rows[row.owner_kind] if other.is_naming and other != row):
                 yield from self._named_in_passing(cell, self._cell(naming, cell.owner))
+
+    def updates(self) -> Iterator[Update]:
+        """A new value for the fact that is asked about, or for one that differs only in whose it is, or in which."""
+        rows = [row for rows in self._rows.values() for row in rows if not row.is_naming]
+        for row in self._some(rows, len(rows) // 2):
+            cell = self._cell(row, self._another(row.owner_kind))
+            question = self._words(row.questions, cell)
+            newer = replace(cell, value=self._another(row.value_kind, cell.value))
+            sibling = self._random.choice([self._of_another, self._otherwise])(cell)
+            for later in (newer, sibling):
+                yield self._outdates(
+                    question, self._said(cell), self._frame("news", s=self._said(later)), later is newer
+                )
 
     def _contrasts(self, cell: Cell) -> Iterator[Example]:
         said = self._said(cell)

@@ -34,7 +34,7 @@ def missing_modules() -> list[str]:
 
 
 def models_of(settings: LocalSettings) -> list[str]:
-    models = [settings.encoder, settings.judge]
+    models = [settings.encoder, settings.judge, settings.reviewer]
     if ENGINES[settings.engine].is_local:
         models.append(settings.model)
     return models

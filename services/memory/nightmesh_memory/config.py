@@ -19,6 +19,7 @@ PARTS = {
     "coverage gate": ("coverage_threshold", 0),
     "hop head": ("hops", 1),
     "reranker": ("rerank_depth", 0),
+    "reviewer": ("review_depth", 0),
 }
 
 
@@ -29,9 +30,10 @@ class Config(BaseModel):
     forget_threshold: float = Field(0.5, ge=0, le=1)
     need_threshold: float = Field(0.15, ge=0, le=1)
     probe_threshold: float = Field(0.05, ge=0, le=1)
-    coverage_threshold: float = Field(0.12, ge=0, le=1)
+    coverage_threshold: float = Field(0.08, ge=0, le=1)
     hops: int = Field(3, ge=1, le=3)
     rerank_depth: int = Field(30, ge=0, le=100)
+    review_depth: int = Field(3, ge=0, le=10)
     quarantine_below: float = Field(0.5, ge=0, le=1)
     forget_grace_seconds: int = Field(86400, ge=0, le=30 * 86400)
     refine: bool = False

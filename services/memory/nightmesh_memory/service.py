@@ -25,8 +25,9 @@ from nightmesh_memory.sweeper import sweep_for_ever
 async def lifespan(host: Host[MemorySettings]) -> AsyncIterator[None]:
     settings = host.settings
     async with open_store(settings, "memory") as store, open_channel(settings.inference_address, settings) as channel:
-        structlog.get_logger().info("loading the models", encoder=settings.encoder, judge=settings.judge)
-        models = await asyncio.to_thread(Models, settings.encoder, settings.judge)
+        names = {"encoder": settings.encoder, "judge": settings.judge, "reviewer": settings.reviewer}
+        structlog.get_logger().info("loading the models", **names)
+        models = await asyncio.to_thread(Models, **names)
         cache = UserMemoryCache(store, models.encoder)
         refiner = Refiner(cache, InferenceServiceStub(channel))
         add_MemoryServiceServicer_to_server(MemoryServicer(store, cache, models, refiner), host.server)

@@ -29,7 +29,8 @@ CHANGING = re.compile(
     re.IGNORECASE,
 )
 ADDS = re.compile(
-    r"\b(?:also|too|as well|another|on top of (?:that|this|it)|in addition)\b"
+    r"\b(?:also|too(?! (?!(?:btw|now|lol|and|but|so|since|by|these)\b)\w)|as well|another|in addition)\b"
+    r"|\bon top of (?:that|this|it)\b"
     r"|^(?:oh,? )?(?:and|plus)\b|也|还(?!是)|[又再另].{0,5}一[个位只条台辆门]",
     re.IGNORECASE,
 )

@@ -26,6 +26,8 @@ _REPORTING = (
 DOCUMENT = re.compile(_DOCUMENT, re.IGNORECASE)
 HANDLING = re.compile(_HANDLING, re.IGNORECASE)
 REPORTING = re.compile(_REPORTING, re.IGNORECASE)
+# "Is this review fair? Two stars. My order…": what follows is the text, if it has several sentences.
+ASKS_ABOUT_THIS_TEXT = re.compile(rf"\bthis (?:{_DOCUMENT})[^.!?\n]{{0,80}}\?\s+", re.IGNORECASE)
 POINTING = re.compile(
     r"\b(?:this|these|below|following|here(?:'s| is)|from)\b|下面|以下|如下|这[封段条篇份是]|收到", re.IGNORECASE
 )
@@ -34,6 +36,7 @@ ASKS_FOR_HELP = re.compile(
 )
 # Lines of a chat between other people. Labels such as "Desk: B2" look the same, but do not speak of "I".
 SPEAKER_LINES = re.compile(r"(?:^[^\W\d][\w .]{0,19}(?:：|: )[^\n]+(?:\n|\Z)){2,}", re.MULTILINE)
+TIMED_LINE = re.compile(r"^\[\d{1,2}:\d\d(?::\d\d)?(?: ?[ap]m)?\] ?[^\W\d][\w .]{0,29}[:：]", re.I | re.M)
 SPEAKS_OF_SELF = re.compile(
     r"^(?!(?:me|note|update|correction|also|fyi|ps|我|备注|更正|另外)[:：])[^\n:：]+[:：][^\n]*(?:\b(?:i|my)\b|我)",
     re.IGNORECASE | re.MULTILINE,
@@ -89,7 +92,7 @@ def _prose(text: str) -> Iterator[Passage]:
 
 
 def _first_quotation(text: str) -> tuple[int, int] | None:
-    starts = [_after_intro(text), _letter_start(text), _transcript_start(text)]
+    starts = [_after_intro(text), _after_question(text), _letter_start(text), _transcript_start(text)]
     if found := [start for start in starts if start is not None]:
         return min(found), _quotation_end(text, min(found))
     if request := ABOUT_THE_ABOVE.search(text.rstrip()):
@@ -111,6 +114,11 @@ def _after_intro(text: str) -> int | None:
     return None
 
 
+def _after_question(text: str) -> int | None:
+    question = ASKS_ABOUT_THIS_TEXT.search(text)
+    return question.end() if question and SENTENCE_END.search(text, question.end()) else None
+
+
 def _letter_start(text: str) -> int | None:
     if header := MAIL_HEADER.search(text):
         return header.start()
@@ -120,6 +128,8 @@ def _letter_start(text: str) -> int | None:
 
 def _transcript_start(text: str) -> int | None:
     """A profile such as "Home: I live in Graz" has each label once, and in a chat the speakers take turns."""
+    if timed := TIMED_LINE.search(text):
+        return timed.start()
     for lines in SPEAKER_LINES.finditer(text):
         speakers = [re.split("[:：]", line)[0] for line in lines[0].splitlines()]
         if len(set(speakers)) < len(speakers) and len(set(speakers)) > 1 and SPEAKS_OF_SELF.search(lines[0]):

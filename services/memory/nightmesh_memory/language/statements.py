@@ -20,8 +20,8 @@ def _pattern(*alternatives: str) -> re.Pattern[str]:
 
 
 BOUNDARY = _pattern(
-    # A quotation is not split, or its second sentence would pass for the user's own.
-    r'(?P<quoted>“[^“”\n]{1,300}”|「[^「」\n]{1,300}」|(?<!\w)"(?=\S)[^"\n]{1,300}")',
+    # A quotation is not split, or its second sentence would pass for the user's own. Nor is "(rev. 2)".
+    r'(?P<quoted>\([^()\n]{1,100}\)|“[^“”\n]{1,300}”|「[^「」\n]{1,300}」|(?<!\w)"(?=\S)[^"\n]{1,300}")',
     r'\n+|(?<=[。！？；])|(?<=[!?;])\s+|(?<=[.!?]["”])\s+(?=(?-i:[A-Z]))|(?<=[。！？][”」])',
     r"(?<=\.)(?<!\b[a-z]\.)(?<!\b(?:mr|ms|dr|st|no|vs)\.)(?<!\bmrs\.)(?<!\bprof\.)\s+",
     # A clause with a subject of its own is a fact of its own, and can be forgotten apart.
@@ -36,11 +36,14 @@ LEAD_IN = _pattern(
     r"|(?:please |just )?(?:remember|note|don't forget)(?: that\b|\s*[:,]|(?= (?:my|i)\b))\s*|(?:and|but|so) )+",
     r"^(?:(?:请|千万)?(?:帮我)?(?:记住|记一下|记下|别忘了)|更正一下|更正|纠正一下|改了|改一下|对了|其实|另外|你好)[\s，,：:]*",
 )
+_PLEASE = r"(?:please |pls |(?:can|could) (?:you|u) |i want you to )*"
 FORGET = _pattern(
-    r"^(?:please |can you |could you |i want you to )*(?:forget|stop remembering)(?: about)? (?P<a>.+)",
+    rf"^{_PLEASE}(?:forget|stop remembering)(?: about)? (?P<a>.+)",
+    rf"^{_PLEASE}(?:erase|delete|remove) what i (?:said|told (?:you|u)) about (?P<e>[^,]+)",
     r"^(?:please )?(?:erase|delete|remove) (?P<b>.+) from (?:your )?memory",
     r"^(?:请你?|麻烦你?|帮我)*(?:遗忘|忘掉|忘记(?!了)|不要再记)掉?(?P<c>.+)",
     r"^(?:请你?|麻烦你?|帮我)*把(?P<d>.+?)都?(?:忘掉|忘了|从记忆[里中]?删[掉除])",
+    r"^(?P<f>[^，。]+)，?(?:请|麻烦)你忘[了掉]吧",
 )
 TAKES_BACK = _pattern(
     r"^\W*(?:(?:ha)+|lol|nah|no|哈+)?\W*(?:(?:just|only) (?:kidding|joking)|kidding\b(?! aside)"
@@ -54,6 +57,7 @@ UNMARKED_QUESTION = _pattern(
 )
 HEDGE = _pattern(r"^(?:maybe|perhaps|i guess)\b|\bi'm not sure, but\b|^我?(?:好像|不确定|可能是|大概是)")
 POINTS_BACK = _pattern(r"^(?:he|she|it|they|his|her|its|their)\b|^[他她它其]")
+GIVES_A_DETAIL = _pattern(r"[\d@]", r"^(?:at|in|on|with|from|for|near|who|which|where|since|until)\b")
 # Requests to forget that do not say what: "Wipe it", and "Don't keep what I just said".
 MEANS_PREVIOUS = _pattern(
     r"^(?:\S+ ){1,3}(?:it|them|that|those|this)(?:\W*|,? (?:please|pls|all)\W*)$|^[请都全]*[删清忘别][^我]{1,4}$"
@@ -135,6 +139,13 @@ def pieces_of(message: str) -> Iterator[str]:
 def continues(first: str, second: str) -> bool:
     """Whether two statements in a row were cut from one sentence, and the second has no subject of its own."""
     return first[-1:].isalnum() and not OWN_SUBJECT.match(without_lead_in(second))
+
+
+def stands_alone(clause: str) -> bool:
+    """Whether a clause may be a fact of its own. One such as "extension 4062" is a detail of the clause before it."""
+    if OWN_SUBJECT.match(clause):
+        return True
+    return not (POINTS_BACK.match(clause) or GIVES_A_DETAIL.search(clause))
 
 
 def names_what_changed(text: str) -> bool:

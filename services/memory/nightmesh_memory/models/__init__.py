@@ -1,4 +1,4 @@
-"""The two small networks: the encoder finds candidates, and the judge decides about them."""
+"""The networks: the encoder finds candidates, the judge decides about them, and the reviewer checks close calls."""
 
 import os
 

@@ -3,10 +3,12 @@
 from nightmesh_memory.models.encoder import Encoder
 from nightmesh_memory.models.heads import Heads
 from nightmesh_memory.models.judge import Judge
+from nightmesh_memory.models.reviewer import Reviewer
 
 
 class Models:
-    def __init__(self, encoder: str, judge: str) -> None:
+    def __init__(self, encoder: str, judge: str, reviewer: str) -> None:
         self.encoder = Encoder(encoder)
         self.judge = Judge(judge)
+        self.reviewer = Reviewer(reviewer)
         self.heads = Heads(self.encoder)

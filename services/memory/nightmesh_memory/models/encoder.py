@@ -18,7 +18,7 @@ class Encoder:
         self.name = name
         self.digest = hashlib.sha256(name.encode()).digest()[:8]
         self.uses = 0
-        self._network = Network(name)
+        self._network = Network(name, "encoder")
         self._batcher = Batcher(self._run)
         self.dimensions = len(self.vectors(["Warming up."])[0])
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
+from nightmesh_memory.models.chances import sigmoid
 from nightmesh_memory.models.encoder import Encoder
 from nightmesh_memory.models.labels import Act
 
@@ -64,8 +65,3 @@ def statement_features(text: str, vector: NDArray[np.int8]) -> Floats:
     meaning = vector.astype(np.float32)
     parts = [meaning / np.linalg.norm(meaning), words / np.linalg.norm(words), np.ones(1)]
     return np.concatenate(parts, dtype=np.float32)
-
-
-def sigmoid(logits: Floats) -> Floats:
-    chances: Floats = 1 / (1 + np.exp(-logits))
-    return chances

@@ -8,16 +8,15 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nightmesh_memory.models.batching import Batcher
+from nightmesh_memory.models.chances import Chances, sigmoid
 from nightmesh_memory.models.labels import PREFIXES, Part, Relation
 from nightmesh_memory.models.runtime import Network, Text
 
 WEIGHTS = Path(__file__).parent / "weights/judge.safetensors"
 CALIBRATION = WEIGHTS.with_name("calibration.json")
 
-Chances = NDArray[np.float32]
 # What the index knows of a pair: the encoder's cosine, and the share of the first text's words in the second.
 Likeness = tuple[float, float]
 
@@ -34,7 +33,7 @@ class Span:
 class Reading:
     intents: Chances  # by Intent
     spans: list[Span]
-    cuts: list[tuple[int, int]]  # the tokens at which another fact starts
+    cuts: list[tuple[int, int, float]]  # each token's start and end, and the chance that another fact starts there
 
 
 @dataclass(frozen=True)
@@ -49,11 +48,12 @@ class Output:
 
 class Judge:
     def __init__(self, model: str, *, calibrated: bool = True) -> None:
-        self._network = Network(model, WEIGHTS)
+        self._network = Network(model, "judge", WEIGHTS)
         self._batcher = Batcher(self._run)
         self.uses = Counter[str]()
         fitted = json.loads(CALIBRATION.read_text(encoding="utf-8")) if calibrated else {}
         self._scales = np.array([fitted.get(relation.name, (1, 0, 0, 0)) for relation in Relation]).T
+        self.read(["Warming up."])
 
     def read(self, texts: Sequence[str]) -> list[Reading]:
         return [_reading(output) for output in self._batcher.results(texts)]
@@ -63,8 +63,7 @@ class Judge:
         outputs = self._batcher.results([(PREFIXES[relation] + first, second) for first, second in pairs])
         logits = np.array([output.relations for output in outputs]).reshape(-1, len(Relation))
         scaled = logits * self._scales[0] + np.reshape(likeness, (-1, 2)) @ self._scales[1:3] + self._scales[3]
-        chances: Chances = 1 / (1 + np.exp(-scaled))
-        return chances
+        return sigmoid(scaled)
 
     def _run(self, texts: Sequence[Text]) -> list[Output]:
         return [Output(encoding.offsets, *rows) for encoding, rows in self._network.run(texts)]
@@ -79,7 +78,8 @@ def _reading(output: Output) -> Reading:
         if part is not Part.OTHER:
             places = list(group)
             spans.append(Span(part, offsets[places[0]][0], offsets[places[-1]][1], float(parts[places, part].min())))
-    cuts = [offsets[place] for place in tokens if output.parts[place, -1] > 0]
+    cut_chances = sigmoid(output.parts[:, -1]).tolist()
+    cuts = [(*offsets[place], cut_chances[place]) for place in tokens]
     return Reading(_softmax(output.intents), spans, cuts)
 
 

@@ -32,6 +32,11 @@ class Part(IntEnum):
 PREFIXES = {Relation.ANSWERS: "", Relation.LEADS: "", Relation.REPLACES: "New: ", Relation.FORGETS: "Forget: "}
 
 
+def outdating_pair(question: str, earlier: str, later: str) -> tuple[str, str]:
+    """For the reviewer's REPLACES: whether the later statement takes the earlier one's place as the answer."""
+    return f"Changed: {question}", f"{earlier} → {later}"
+
+
 class Act(IntEnum):
     """What a statement does, for the small heads. Each is judged on its own."""
 

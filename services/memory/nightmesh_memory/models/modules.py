@@ -12,6 +12,8 @@ from nightmesh_memory.models.labels import Intent, Part, Relation
 
 # Above this layer, a reranker keeps little of a text but its relevance.
 READING_LAYER = 9
+# To the reviewer, tokens further apart than this are all equally far.
+MAX_DISTANCE = 40
 
 
 def layer_states(body: Any, words: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
@@ -50,13 +52,41 @@ class JudgeModule(nn.Module):
         mean = (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
         return self.relations(self.pool(layers[-1][:, 0]).tanh()), self.intents(mean), self.parts(states)
 
-    @torch.no_grad()
-    def tuned(self, path: Path) -> "JudgeModule":
-        """The file holds whole parameters, and for the large matrices a change in two thin factors."""
-        weights = {name: tensor.float() for name, tensor in load_file(path).items()}
-        for name, parameter in self.named_parameters():
-            if name in weights:
-                parameter.copy_(weights[name])
-            elif f"{name}.up" in weights:
-                parameter.add_(weights[f"{name}.up"] @ weights[f"{name}.down"])
-        return self
+
+class ReviewerModule(nn.Module):
+    """A DeBERTa model for inference between sentences, with a head for relations that starts as its entailment."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        base = transformers.AutoModelForSequenceClassification.from_pretrained(folder, dtype=torch.float32)
+        self.body = base.base_model
+        self.pool = base.pooler
+        entailment, *others = base.classifier.weight.detach()
+        self.relations = nn.Linear(base.config.hidden_size, len(Relation))
+        self.relations.weight.data[:] = (entailment - torch.stack(others).mean(0)) / 2
+        # Every layer scores every distance in this table, and short texts use few of its 512.
+        encoder = self.body.encoder
+        middle = len(encoder.rel_embeddings.weight) // 2
+        near = encoder.rel_embeddings.weight[middle - MAX_DISTANCE : middle + MAX_DISTANCE]
+        encoder.rel_embeddings = nn.Embedding.from_pretrained(near.detach().clone())
+        for layer in encoder.layer:
+            layer.attention.self.pos_ebd_size = MAX_DISTANCE
+
+    def forward(self, words: Tensor, mask: Tensor) -> Tensor:
+        states = self.body(inputs_embeds=words, attention_mask=mask).last_hidden_state
+        relations: Tensor = self.relations(self.pool(states))
+        return relations
+
+
+MODULES = {"encoder": EncoderModule, "judge": JudgeModule, "reviewer": ReviewerModule}
+
+
+@torch.no_grad()
+def apply_tuning(module: nn.Module, path: Path) -> None:
+    """The file holds whole parameters, and for the large matrices a change in two thin factors."""
+    weights = {name: tensor.float() for name, tensor in load_file(path).items()}
+    for name, parameter in module.named_parameters():
+        if name in weights:
+            parameter.copy_(weights[name])
+        elif f"{name}.up" in weights:
+            parameter.add_(weights[f"{name}.up"] @ weights[f"{name}.down"])

@@ -4,9 +4,9 @@ import hashlib
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import onnxruntime
@@ -21,17 +21,26 @@ COMPILER_VERSION = 2
 BATCH_TOKENS = 512
 # The networks take turns, since each can use every core.
 THREAD = ThreadPoolExecutor(1, "networks")
-SECONDS = Summary("nightmesh_memory_network_seconds", "Time in the encoder and the judge.")
+SECONDS = Summary("nightmesh_memory_network_seconds", "Time in the encoder, the judge and the reviewer.")
 
 Text = str | tuple[str, str]
+Role = Literal["encoder", "judge", "reviewer"]
 
 
 class Network:
-    def __init__(self, model: str, tuning: Path | None = None) -> None:
-        folder = _compiled(fetch_model(model), tuning)
-        self._tokenizer = _tokenizer((folder / "tokenizer.json").read_bytes())
-        self._words = np.load(folder / "words.npy", mmap_mode="r")
-        self._session = _session(folder / "model.onnx")
+    """It is downloaded and compiled at once, and loaded when it is first run."""
+
+    def __init__(self, model: str, role: Role, tuning: Path | None = None) -> None:
+        self._folder = _compiled(fetch_model(model), role, tuning)
+        self._words = np.load(self._folder / "words.npy", mmap_mode="r")
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        return _tokenizer((self._folder / "tokenizer.json").read_bytes())
+
+    @cached_property
+    def _session(self) -> onnxruntime.InferenceSession:
+        return _session(self._folder / "model.onnx")
 
     @SECONDS.time()
     def run(self, texts: Sequence[Text]) -> list[tuple[Encoding, tuple[Any, ...]]]:
@@ -75,7 +84,7 @@ def _batches(lengths: list[int]) -> Iterator[list[int]]:
         yield batch
 
 
-def _compiled(model: Path, tuning: Path | None) -> Path:
+def _compiled(model: Path, role: Role, tuning: Path | None) -> Path:
     files = sorted((path.name, path.stat().st_size, path.stat().st_mtime) for path in model.iterdir())
     source = repr((COMPILER_VERSION, str(model), files)).encode() + (tuning.read_bytes() if tuning else b"")
     target = assets_folder() / hashlib.sha256(source).hexdigest()[:16]
@@ -86,6 +95,6 @@ def _compiled(model: Path, tuning: Path | None) -> Path:
             structlog.get_logger().info("compiling a model, once", model=str(model))
             with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
                 (draft := Path(scratch, "draft")).mkdir()
-                compile_network(model, tuning, draft)
+                compile_network(model, role, tuning, draft)
                 draft.rename(target)
     return target

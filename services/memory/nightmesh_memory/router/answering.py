@@ -13,8 +13,9 @@ from nightmesh_memory.models.heads import Purpose
 from nightmesh_memory.models.labels import Act
 from nightmesh_memory.retrieval.ranking import Query, Ranking
 from nightmesh_memory.retrieval.user_memory import UserMemory
+from nightmesh_memory.router.paths import SURE_ANSWER
 from nightmesh_memory.router.preferences import Preferences
-from nightmesh_memory.router.probing import LIST_LIMIT, SURE_ANSWER, Inquiry
+from nightmesh_memory.router.probing import LIST_LIMIT, Inquiry
 from nightmesh_memory.store.keys import kind_tag
 from nightmesh_memory.store.record import ASIDE_KINDS, FACT_KINDS, is_active, is_aside, now, version_order
 from nightmesh_memory.store.versions import active_at

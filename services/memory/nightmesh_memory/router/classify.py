@@ -29,6 +29,7 @@ from nightmesh_memory.models.judge import Reading
 from nightmesh_memory.models.labels import Act, Intent, Part
 
 SURE_FIX = 0.9
+LIKELY_CUT = 0.5
 # The judge and the forget head must agree. One may be this unsure if the other is sure.
 UNSURE = 0.15
 SURE = 0.9
@@ -50,7 +51,7 @@ class Classifier:
         own = [passage.text for message in passages for passage in message if not passage.is_quoted]
         pieces = list(dict.fromkeys(piece for text in own for piece in pieces_of(text)))
         readings = self._read(pieces)
-        clauses_of = {piece: list(_clauses(piece, readings[piece])) for piece in pieces}
+        clauses_of = {piece: list(clauses_in(piece, readings[piece], LIKELY_CUT)) for piece in pieces}
         clauses = list(dict.fromkeys(clause for piece in pieces for clause in clauses_of[piece]))
         readings |= self._read([clause for clause in clauses if clause not in readings])
         purposes = self._models.heads.read(list(map(as_first_person, clauses)))
@@ -161,9 +162,10 @@ def _asks_to_forget(statement: Statement, reading: Reading, purpose: Purpose) ->
     return purpose.does(Act.FORGET) and bool(judged >= (UNSURE if purpose.acts[Act.FORGET] >= SURE else 0.5))
 
 
-def _clauses(piece: str, reading: Reading) -> Iterator[str]:
+def clauses_in(piece: str, reading: Reading, least_chance: float) -> Iterator[str]:
+    """Cut wherever another fact starts with at least this chance."""
     # A clause cut out of a joke or a supposition would read as a fact.
-    if not reading.cuts or reading.intents[Intent.ASKS] >= 0.5:
+    if reading.intents[Intent.ASKS] >= 0.5:
         yield piece
         return
     start = 0
@@ -172,7 +174,7 @@ def _clauses(piece: str, reading: Reading) -> Iterator[str]:
         borrows_subject = not OWN_SUBJECT.match(piece[seam.end() :]) and any(
             span.part is Part.ENTITY and start <= span.start < seam.start() for span in reading.spans
         )
-        is_cut = any(first <= seam.end() < last for first, last in reading.cuts)
+        is_cut = any(first <= seam.end() < last and chance >= least_chance for first, last, chance in reading.cuts)
         if is_cut and not borrows_subject and seam.start() > start:
             yield piece[start : seam.start()]
             start = seam.end()

@@ -8,13 +8,14 @@ from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
 from nightmesh_memory.language.cues import SWEEPING
 from nightmesh_memory.language.rendering import spelled_out
-from nightmesh_memory.language.statements import MEANS_LAST_MESSAGE, continues
+from nightmesh_memory.language.statements import CLAUSE_BREAK, MEANS_LAST_MESSAGE, continues, stands_alone
 from nightmesh_memory.language.topics import last_message, matches_of
-from nightmesh_memory.models.judge import Judge
+from nightmesh_memory.models.judge import Judge, Likeness
 from nightmesh_memory.models.labels import Relation
-from nightmesh_memory.retrieval.ranking import Query, Ranking
+from nightmesh_memory.retrieval.ranking import Query, Ranking, share_of_terms
 from nightmesh_memory.retrieval.user_memory import UserMemory
-from nightmesh_memory.store.record import ASIDE_KINDS, is_aside
+from nightmesh_memory.router.classify import clauses_in
+from nightmesh_memory.store.record import ASIDE_KINDS, is_active, is_aside
 
 FORGET_CANDIDATES = 12
 # Past this many records that hold the topic's words, the oldest are hidden unjudged.
@@ -22,6 +23,8 @@ MAX_JUDGED = 200
 # A request nearly always means something stored, so the likeliest record needs less. So does one that holds the
 # topic's words, and another clause or version of one that is meant.
 DISCOUNT = 0.2
+# A sentence that was stored whole may still hold two facts.
+POSSIBLE_CUT = 0.15
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Targets:
     named: tuple[str, ...] = ()  # beyond doubt
     about: tuple[str, ...] = ()  # they hold the topic's words and the judge agrees, or the topic is "everything"
     guessed: tuple[str, ...] = ()
+    spared: tuple[tuple[str, str], ...] = ()  # a record's id, and a clause of it that states another fact
 
 
 class TargetFinder:
@@ -69,7 +73,25 @@ class TargetFinder:
         guessed += self._going_with(meant, request, ranking)
         values = {record.fact.value for record in meant if record.HasField("fact")}
         guessed += [record for record in own if is_aside(record) and any(mentions(record.text, v) for v in values)]
-        return Targets(_ids(matches.named), _ids(about), _ids(guessed))
+        spared = () if SWEEPING.search(request) else self._other_facts(meant[-MAX_JUDGED:], request, ranking)
+        return Targets(_ids(matches.named), _ids(about), _ids(guessed), tuple(dict.fromkeys(spared)))
+
+    def _other_facts(self, meant: list[pb.Record], request: str, ranking: Ranking) -> Iterator[tuple[str, str]]:
+        """In "My PIN is 4471, I row on Sundays", forgetting the PIN must not cost the rowing."""
+        whole = [record for record in meant if is_active(record) and not is_aside(record) and not record.about]
+        whole = [record for record in whole if CLAUSE_BREAK.search(record.text)]
+        for record, reading in zip(whole, self._judge.read([record.text for record in whole]), strict=True):
+            clauses = list(clauses_in(record.text, reading, POSSIBLE_CUT))
+            if len(clauses) == 1:
+                continue
+            cosine, _ = ranking.likeness(record)
+            chances = self._weigh(request, clauses, [(cosine, share_of_terms(request, clause)) for clause in clauses])
+            low_bar = self._threshold * DISCOUNT
+            if max(chances) < low_bar:  # it is not clear which clause is meant
+                continue
+            for clause, chance in zip(clauses, chances, strict=True):
+                if chance < low_bar * DISCOUNT and stands_alone(clause):
+                    yield record.id, clause
 
     def _going_with(self, meant: list[pb.Record], request: str, ranking: Ranking) -> list[pb.Record]:
         """Their other clauses, and the records that seem to be their other versions."""
@@ -97,10 +119,14 @@ class TargetFinder:
             record = after
 
     def _chances(self, request: str, ranking: Ranking, records: list[pb.Record]) -> dict[str, float]:
-        pairs = [(request, spelled_out(record)) for record in records]
-        chances = self._judge.weigh(Relation.FORGETS, pairs, list(map(ranking.likeness, records)))
-        self._judge.uses["forgetting head"] += len(records)
-        return {record.id: float(row[Relation.FORGETS]) for record, row in zip(records, chances, strict=True)}
+        chances = self._weigh(request, list(map(spelled_out, records)), list(map(ranking.likeness, records)))
+        return {record.id: chance for record, chance in zip(records, chances, strict=True)}
+
+    def _weigh(self, request: str, texts: list[str], likeness: list[Likeness]) -> list[float]:
+        """The chance that the request means each text."""
+        rows = self._judge.weigh(Relation.FORGETS, [(request, text) for text in texts], likeness)
+        self._judge.uses["forgetting head"] += len(texts)
+        return [float(chance) for chance in rows[:, Relation.FORGETS]]
 
 
 def _ids(records: list[pb.Record]) -> tuple[str, ...]:

@@ -11,7 +11,8 @@ from nightmesh_memory.language.cues import ADDS, LAUGHING
 from nightmesh_memory.language.rendering import wording
 from nightmesh_memory.language.statements import Statement, names_what_changed, without_lead_in, without_value
 from nightmesh_memory.language.values import shape_of
-from nightmesh_memory.models.judge import Chances, Judge
+from nightmesh_memory.models.chances import Chances
+from nightmesh_memory.models.judge import Judge
 from nightmesh_memory.models.labels import Intent, Relation
 from nightmesh_memory.retrieval.ranking import Query, Ranking, share_of_terms
 from nightmesh_memory.retrieval.user_memory import UserMemory

@@ -3,13 +3,13 @@
 import numpy as np
 
 from nightmesh.v1 import memory_pb2 as pb
-from nightmesh_memory.language.cues import ADDS, CHANGING
 from nightmesh_memory.language.rendering import rendered
 from nightmesh_memory.models.bundle import Models
 from nightmesh_memory.models.encoder import Vector
 from nightmesh_memory.models.heads import Purpose
 from nightmesh_memory.models.labels import Topic
 from nightmesh_memory.retrieval.user_memory import UserMemory
+from nightmesh_memory.router.outdating import says_change
 from nightmesh_memory.store.keys import kind_tag
 from nightmesh_memory.store.record import is_active
 
@@ -50,8 +50,7 @@ class Preferences:
 
     def _has_given_way(self, record: pb.Record) -> bool:
         for newer in self._memory.records.tagged(("may_replace", record.id)):
-            says_change = CHANGING.search(newer.text) and not ADDS.search(newer.text)
-            if is_active(newer) and newer.kind == record.kind and says_change:
+            if is_active(newer) and newer.kind == record.kind and says_change(newer.text):
                 one, other = np.array(self._vectors([record, newer]), np.float32)
                 if one @ other >= SAME_MATTER * np.linalg.norm(one) * np.linalg.norm(other):
                     return True

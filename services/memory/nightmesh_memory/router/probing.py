@@ -2,23 +2,27 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
-from itertools import combinations
+from itertools import product
+
+import numpy as np
 
 from nightmesh.core.terms import terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
-from nightmesh_memory.language.cues import ADDS, ASKS_FOR_A_LIST, CHANGING, LAUGHING
+from nightmesh_memory.language.cues import ASKS_FOR_A_LIST
+from nightmesh_memory.language.lookalikes import is_about_another
 from nightmesh_memory.language.rendering import evidence_of, spelled_out, wording
-from nightmesh_memory.language.statements import as_first_person, continues, names_what_changed
+from nightmesh_memory.language.statements import continues
 from nightmesh_memory.language.tense import is_out_of_date
 from nightmesh_memory.models.bundle import Models
-from nightmesh_memory.models.labels import Act, Intent, Relation
+from nightmesh_memory.models.labels import Intent, Relation
+from nightmesh_memory.models.reviewer import is_unsure
 from nightmesh_memory.retrieval.perspective import FIRST_PERSON
 from nightmesh_memory.retrieval.ranking import Candidate, Ranking
-from nightmesh_memory.router.classify import value_in
-from nightmesh_memory.router.outdating import Answer, is_about_another, outdating_features
+from nightmesh_memory.router.outdating import says_change, successors
+from nightmesh_memory.router.paths import SURE_ANSWER, SURE_LEAD, Chain, Ids, Path, ids_of
 from nightmesh_memory.store.keys import attribute_key, entity_key
 from nightmesh_memory.store.record import is_aside, version_order
 from nightmesh_memory.store.record_set import RecordSet
@@ -31,38 +35,11 @@ SECOND_LOOK = 8
 BEAM = 2
 LINKS = 3
 NEWER_VERSIONS = 3
-SURE_ANSWER = 0.5
-SURE_LEAD = 0.5
 POSSIBLE_LEAD = 0.02
 # A question about a name that no record holds is nearly always a near miss, so it needs a surer answer.
 STRANGER_BAR = 0.7
 RERANK_WEIGHT = 0.8
-# Below this a newer record does not answer at all, and so takes no older one's place.
-POSSIBLE_ANSWER = 0.02
-# One that answers far worse than the older record is likely about something else. The model is then shown both.
-LEAST_SHARE = 0.5
-# A stated change that answers about as well as the older record needs little more to take its place.
-CHANGE_DISCOUNT = 0.1
 ASKS_ABOUT_A_QUOTATION = re.compile(r"\b(?:past(?:e|ed)|forwarded|quoted)\b|粘贴|转发|贴的", re.IGNORECASE)
-
-Chain = tuple[pb.Record, ...]
-
-
-@dataclass(frozen=True)
-class Path:
-    """Records that each lead to the next, and the chances that together they answer, or lead further."""
-
-    records: Chain
-    answers: float
-    leads: float
-    is_rival: bool
-
-    @property
-    def ids(self) -> tuple[str, ...]:
-        return _ids(self.records)
-
-    def adds_to(self, start: "Path | None") -> bool:
-        return start is None or start.leads >= SURE_LEAD or start.answers < min(self.answers, SURE_ANSWER)
 
 
 class Inquiry:
@@ -72,10 +49,10 @@ class Inquiry:
         self._records = records
         self._ranking = ranking
         self._judge = models.judge
-        self._heads = models.heads
+        self._models = models
         self._config = config
         self._now = now
-        self._paths: dict[tuple[str, ...], Path] = {}
+        self._paths: dict[Ids, Path] = {}
         self._wants_list = ASKS_FOR_A_LIST.search(ranking.question) is not None
 
     def search(self, limit: int) -> list[pb.Evidence]:
@@ -103,7 +80,8 @@ class Inquiry:
         if self._best_chance() < SURE_ANSWER:
             # One word can lift a whole session, so the records that fit best by themselves are seen too.
             self._look_at(candidates[:SECOND_LOOK] + self._ranking.best(FIRST_LOOK, in_context=False))
-        if not self._answering():
+        self._review()
+        if self._best_chance() < SURE_ANSWER:
             self._consider(list(self._in_their_sentences(candidates[:FIRST_LOOK])))
         for length in range(1, self._config.hops):
             self._consider(list(self._onward(length)))
@@ -143,7 +121,7 @@ class Inquiry:
         for path in sorted(leads, key=lambda path: -path.leads)[:BEAM]:
             if path.leads >= bar:
                 self._judge.uses["hop head"] += 1
-                names = set(terms_of(wording(path.records[-1]))) - set(self._ranking.terms)
+                names = set(terms_of(wording(path.last))) - set(self._ranking.terms)
                 for candidate in self._ranking.linked_to(names, LINKS + length):
                     if candidate.record.id not in path.ids:
                         yield (*path.records, candidate.record)
@@ -152,11 +130,11 @@ class Inquiry:
         """Weigh those that may be evidence, and for the promising ones, the newer records linked to their last."""
         chains = [chain for chain in chains if all(map(self._may_answer, chain))]
         self._weigh(chains)
-        bar = self._config.coverage_threshold
-        promising = [
-            path for path in (self._paths[_ids(chain)] for chain in chains) if max(path.answers, path.leads) >= bar
-        ]
-        self._weigh([(*path.records[:-1], newer) for path in promising for newer in self._newer(path.records[-1])])
+        self._weigh_newer([self._paths[ids_of(chain)] for chain in chains])
+
+    def _weigh_newer(self, paths: list[Path]) -> None:
+        promising = [path for path in paths if path.promise >= self._config.coverage_threshold]
+        self._weigh([(*path.records[:-1], newer) for path in promising for newer in self._newer(path.last)])
 
     def _may_answer(self, record: pb.Record) -> bool:
         question = self._ranking.question
@@ -184,12 +162,32 @@ class Inquiry:
 
     def _weigh(self, chains: list[Chain]) -> None:
         perspective = self._ranking.perspective
-        chains = [chain for chain in chains if _ids(chain) not in self._paths]
-        pairs = [(perspective.question_for(chain[0]), " ".join(map(spelled_out, chain))) for chain in chains]
+        chains = [chain for chain in chains if ids_of(chain) not in self._paths]
+        pairs = list(map(self._pair_of, chains))
         likeness = [self._ranking.likeness(*chain) for chain in chains]
         for chain, row in zip(chains, self._judge.weigh(Relation.ANSWERS, pairs, likeness), strict=True):
             path = Path(chain, float(row[Relation.ANSWERS]), float(row[Relation.LEADS]), perspective.is_rival(chain[0]))
             self._paths[path.ids] = path
+
+    def _review(self) -> None:
+        """The reviewer weighs the best records again, where the judge was unsure. It is no better at chains."""
+        single = [path for path in self._paths.values() if len(path.records) == 1]
+        best = sorted(single, key=lambda path: -path.promise)[: self._config.review_depth]
+        paths = [path for path in best if is_unsure(path.promise)]
+        if not paths:
+            return
+        judged = np.zeros((len(paths), len(Relation)), np.float32)
+        judged[:, Relation.ANSWERS] = [path.answers for path in paths]
+        judged[:, Relation.LEADS] = [path.leads for path in paths]
+        rows = self._models.reviewer.review(Relation.ANSWERS, [self._pair_of(path.records) for path in paths], judged)
+        self._judge.uses["reviewer"] += len(paths)
+        for path, row in zip(paths, rows, strict=True):
+            answers = float(row[Relation.ANSWERS])
+            self._paths[path.ids] = replace(path, answers=answers, leads=float(row[Relation.LEADS]))
+        self._weigh_newer([self._paths[path.ids] for path in paths])
+
+    def _pair_of(self, chain: Chain) -> tuple[str, str]:
+        return self._ranking.perspective.question_for(chain[0]), " ".join(map(spelled_out, chain))
 
     def _answering(self) -> list[Path]:
         """Best first. A longer path counts only where it adds to its start."""
@@ -229,7 +227,7 @@ class Inquiry:
     def _supporting(self, candidates: list[Candidate], answering: list[Path], limit: int) -> Iterator[Path]:
         """Once a question is answered, a caller that asks for many records is given less certain ones too."""
         share = 1 / 3 if self._wants_list else (USUAL_LIMIT / limit) ** 2
-        listed = {_attribute_of(path.records[-1]) for path in answering if self._wants_list} - {None}
+        listed = {_attribute_of(path.last) for path in answering if self._wants_list} - {None}
         for candidate in sorted(candidates, key=self._merit, reverse=True):
             path = self._paths.get((candidate.record.id,))
             if not path or path.is_rival:
@@ -254,91 +252,52 @@ class Inquiry:
 
     def _up_to_date(self, paths: list[Path]) -> list[Path]:
         """For this question alone, a newer record that answers it too takes an older one's place."""
-        pairs = self._old_and_new(paths)
-        texts = [
-            (as_first_person(wording(new.records[-1])), as_first_person(wording(old.records[-1]))) for old, new in pairs
-        ]
-        likeness = [self._ranking.likeness_of_pair(new.records[-1], old.records[-1]) for old, new in pairs]
-        replaces = self._judge.weigh(Relation.REPLACES, texts, likeness)[:, Relation.REPLACES]
-        successors = {
-            old.ids: new
-            for (old, new), chance in zip(pairs, replaces, strict=True)
-            if self._outdates(old, new, float(chance))
-        }
+        if self._config.replace_threshold == 1:
+            return paths
+        newer = successors(self._old_and_new(paths), self._ranking, self._models, self._config)
         current = []
         for path in paths:
             latest = path
-            while latest.ids in successors:
-                latest = successors[latest.ids]
-            if not any(latest.ids[:length] in successors for length in range(1, len(latest.ids))):
-                current.append(
-                    replace(latest, answers=max(latest.answers, self._config.coverage_threshold))
-                    if latest is not path
-                    else path
-                )
+            while latest.ids in newer:
+                latest = newer[latest.ids]
+            if latest is not path:
+                latest = replace(latest, answers=max(latest.answers, self._config.coverage_threshold))
+            if not any(latest.ids[:length] in newer for length in range(1, len(latest.ids))):
+                current.append(latest)
         return current or paths
 
     def _old_and_new(self, paths: list[Path]) -> list[tuple[Path, Path]]:
-        """The linked pairs, and among the best answers, those of which the later speaks of a change."""
+        """The linked pairs, and each of the best answers with every later one, or later statement of a change."""
         pairs = {}
         for ids in dict.fromkeys(path.ids[:length] for path in paths for length in range(1, len(path.ids) + 1)):
             old = self._paths.get(ids)
             if old is None:
                 continue
-            for newer in self._newer(old.records[-1]):
+            for newer in self._newer(old.last):
                 if new := self._paths.get((*ids[:-1], newer.id)):
                     pairs[old.ids, new.ids] = old, new
-        best = {path.ids[-1]: path for path in reversed(paths[:USUAL_LIMIT])}.values()
-        for old, new in combinations(sorted(best, key=lambda path: version_order(path.records[-1])), 2):
-            older = old.records[-1]
-            newer = new.records[-1]
-            is_separate = newer.origin.speaker == older.origin.speaker and not (newer.message == older.message != "")
-            if is_separate and older.id not in new.ids and CHANGING.search(newer.text) and not ADDS.search(newer.text):
+        best = paths[:USUAL_LIMIT]
+        changes = [path for path in self._paths.values() if len(path.records) == 1 and says_change(path.last.text)]
+        for old, new in product(best, best + changes):
+            is_later = version_order(new.last) > version_order(old.last)
+            is_same_message = new.last.message == old.last.message != ""
+            is_same_speaker = new.last.origin.speaker == old.last.origin.speaker
+            if is_later and is_same_speaker and not is_same_message and old.last.id not in new.ids:
                 pairs[old.ids, new.ids] = old, new
         return list(pairs.values())
 
-    def _outdates(self, old: Path, new: Path, replaces: float) -> bool:
-        older = old.records[-1]
-        newer = new.records[-1]
-        is_lead = old.leads > old.answers
-        old_answer = Answer(wording(older), old.leads if is_lead else old.answers)
-        new_answer = Answer(wording(newer), new.leads if is_lead else new.answers)
-        if self._config.replace_threshold == 1 or new_answer.chance < POSSIBLE_ANSWER:
-            return False
-        if LAUGHING.search(newer.text) or self._is_about_another(older, newer):
-            return False
-        [purpose] = self._heads.read([newer.text])
-        if purpose.does(Act.MENTION):
-            return False
-        if "…" in newer.about and older.id in newer.may_replace:  # it was said as a correction of that very record
-            return not ADDS.search(newer.text)
-        says_change = CHANGING.search(newer.text) and not ADDS.search(newer.text)
-        answers_as_well = new_answer.chance >= old_answer.chance * LEAST_SHARE
-        if answers_as_well and says_change and replaces >= self._config.replace_threshold * CHANGE_DISCOUNT:
-            return True
-        if not value_in(newer.text, *self._judge.read([newer.text])):
-            return False
-        if not answers_as_well:
-            passes_gate = new_answer.chance >= self._config.coverage_threshold
-            is_sure = passes_gate and replaces >= self._config.replace_threshold
-            return bool(says_change) and is_sure and not names_what_changed(newer.text)
-        return self._heads.outdates(outdating_features(self._ranking.question, old_answer, new_answer, replaces)) >= 0.5
-
     def _evidence(self, paths: list[Path]) -> list[pb.Evidence]:
-        """Last come the statements that go on about one of the others: "Her name is Clover"."""
+        """After the answers come the statements that go on about one, such as "Her name is Clover", then the rest."""
         scored = [(record, path.answers) for path in paths for record in path.records]
         for record, score in scored[:USUAL_LIMIT]:
             _, after = self._records.beside(record)
             if after and after.follows == record.id and self._ranking.allows(after):
                 scored.append((after, score))
+        scored.sort(key=lambda pair: pair[1] < self._config.coverage_threshold)
         evidence: dict[str, pb.Evidence] = {}
         for record, score in scored:
             evidence.setdefault(record.id, evidence_of(record, score, self._now))
         return list(evidence.values())
-
-
-def _ids(chain: Chain) -> tuple[str, ...]:
-    return tuple(record.id for record in chain)
 
 
 def _attribute_of(record: pb.Record) -> tuple[str, str] | None:

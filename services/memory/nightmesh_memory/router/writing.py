@@ -87,8 +87,11 @@ def forget(draft: Draft, request: pb.ForgetRequest, targets: Targets, hiding: fo
         clear = find(draft, pb.Target(id=request.id))
         # "Make that Thursday" means nothing without the record that it corrects.
         guessed = [newer.id for newer in draft.tagged(("may_replace", request.id)) if "…" in newer.about]
+    spared = _spared_clauses(draft, targets)
     forgetting.erase(draft, forgetting.with_related(draft, clear))
     forgetting.hide(draft, draft.get_all(guessed), hiding, is_certain=False)
+    for record in spared:
+        versions.add(draft, record)
 
 
 def _hide(draft: Draft, request: Statement, message: Message, hiding: forgetting.HideRequest) -> None:
@@ -101,8 +104,17 @@ def _hide(draft: Draft, request: Statement, message: Message, hiding: forgetting
         earlier = [record for record in named if _predates(draft, record, origin)]
         forgetting.hide(draft, earlier, hiding, is_certain=False)
         return
+    spared = _spared_clauses(draft, targets)
     forgetting.hide(draft, named, hiding, is_certain=True)
     forgetting.hide(draft, draft.get_all(targets.about + targets.guessed) + fresh.worded, hiding, is_certain=False)
+    for record in spared:
+        versions.add(draft, record)
+
+
+def _spared_clauses(draft: Draft, targets: Targets) -> list[pb.Record]:
+    """A record of its own for each fact that only shared a sentence with what is to be forgotten."""
+    wholes = [(draft.get(record_id), clause) for record_id, clause in targets.spared]
+    return [new_record(clause, fact_in(clause), whole.origin) for whole, clause in wholes if whole and is_active(whole)]
 
 
 def _predates(draft: Draft, record: pb.Record, request: pb.Origin) -> bool:
