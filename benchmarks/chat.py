@@ -1,4 +1,4 @@
-"""What the mesh adds to a turn: its time at the client, less the model's and that of memory's two networks.
+"""What the mesh adds to a turn: its time at the client, less the model's and that of memory's networks.
 
 Then what searching a large folder adds, the first time and after that.
 """

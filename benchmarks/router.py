@@ -1,4 +1,4 @@
-"""The router with each head and gate turned off in turn: `python -m benchmarks.router SCENARIOS.jsonl BACKGROUND.json`.
+"""The router with each head and gate turned off in turn: `python -m benchmarks.router [SCENARIOS BACKGROUND]`.
 
 A scenario has a `kind`, a `lang`, the user's `turns`, and `checks`. A check has a question, `ask`, and any of: `want`,
 strings that the evidence holds; `stale`, strings that it holds only beside a wanted one; `gone`, strings that not even
@@ -16,6 +16,7 @@ from nightmesh.testing.local_mesh import local_mesh
 from nightmesh_memory.config import PARTS
 
 Scenario = dict[str, Any]
+FOLDER = Path(__file__).parent / "scenarios"
 WRITING_PARTS = ("intent head", "same-fact head", "forgetting head")
 
 
@@ -46,26 +47,34 @@ def passes(memory: Any, user: str, check: dict[str, Any], kind: str) -> bool:
     return not (missing or leaked or (shown and check.get("abstain")))
 
 
-def ablate(memory: Any, scenarios_file: Path, background_file: Path) -> None:
+def failures_by_kind(memory: Any, users: list[str], scenarios: list[Scenario]) -> Counter[str]:
+    return Counter(
+        scenario["kind"]
+        for user, scenario in zip(users, scenarios, strict=True)
+        if not all(passes(memory, user, check, scenario["kind"]) for check in scenario["checks"])
+    )
+
+
+def read_scenarios(scenarios_file: Path, background_file: Path) -> tuple[list[Scenario], dict[str, list[str]]]:
     scenarios = list(map(json.loads, scenarios_file.read_text(encoding="utf-8").splitlines()))
-    backgrounds = json.loads(background_file.read_text(encoding="utf-8"))
+    return scenarios, json.loads(background_file.read_text(encoding="utf-8"))
+
+
+def ablate(memory: Any, scenarios_file: Path, background_file: Path) -> None:
+    scenarios, backgrounds = read_scenarios(scenarios_file, background_file)
     defaults = dict(memory.state().config)
     usual_users = observed(memory, scenarios, backgrounds)
     for part, changes in {"nothing": {}, **{part: dict([PARTS[part]]) for part in PARTS}}.items():
         memory.configure(**defaults | changes)
         users = observed(memory, scenarios, backgrounds) if part in WRITING_PARTS else usual_users
-        failures = Counter(
-            scenario["kind"]
-            for user, scenario in zip(users, scenarios, strict=True)
-            if not all(passes(memory, user, check, scenario["kind"]) for check in scenario["checks"])
-        )
+        failures = failures_by_kind(memory, users, scenarios)
         print(f"{part} off: {1 - failures.total() / len(scenarios):.3f}; failed {dict(failures)}", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", type=Path)
-    parser.add_argument("background", type=Path)
+    parser.add_argument("scenarios", type=Path, nargs="?", default=FOLDER / "test.jsonl")
+    parser.add_argument("background", type=Path, nargs="?", default=FOLDER / "background.json")
     options = parser.parse_args()
     with local_mesh(ENGINE="none") as mesh:
         ablate(mesh.client.memory, options.scenarios, options.background)

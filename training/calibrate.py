@@ -76,8 +76,9 @@ def calibrate_reviewer() -> None:
         unsure = [one for one in weighed if one.relation is relation and is_unsure(one.chances[relation])]
         judged = np.array([one.chances for one in unsure])
         reviewed = uncalibrated.review(relation, [one.pair for one in unsure], judged)
-        columns = [logit(reviewed[:, relation]), logit(judged[:, relation]), [one.holds for one in unsure]]
-        print(f"{relation.name}: the judge's Brier score is {np.mean((judged[:, relation] - columns[2]) ** 2):.3f}")
+        holds = np.array([one.holds for one in unsure], np.float32)
+        columns = [logit(reviewed[:, relation]), logit(judged[:, relation]), holds]
+        print(f"{relation.name}: the judge's Brier score is {np.mean((judged[:, relation] - holds) ** 2):.3f}")
         fitted[relation.name] = _logistic(relation, torch.tensor(np.array(columns, float).T))
     reviewer.CALIBRATION.write_text(json.dumps(fitted) + "\n", encoding="utf-8")
 

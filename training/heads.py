@@ -1,4 +1,4 @@
-"""Fitting the small heads: `python -m training.heads`. It takes about a minute, and prints the test figures."""
+"""Fitting the small heads: `make train-router ARGS=heads`. It prints the test figures."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -150,7 +150,3 @@ def fit_heads() -> None:
     weights = fit_statement_heads(encoder)
     weights["outdates"] = fit_outdating_head(encoder)
     save_file(weights, WEIGHTS)
-
-
-if __name__ == "__main__":
-    fit_heads()

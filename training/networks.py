@@ -23,6 +23,7 @@ from training.grids import GridDraw
 JUDGE_EPOCHS = 2
 GRID_DRAWS = 6
 # The reviewer is five times as slow to tune, so it sees a sample: this many pairs of each relation.
+# The router does not ask it about FORGETS, where it proved no better than the judge.
 REVIEWER_PAIRS = {Relation.ANSWERS: 22_000, Relation.REPLACES: 6_500, Relation.FORGETS: 2_500}
 REVIEWER_HELD_OUT_SHARE = 0.02
 

@@ -61,7 +61,7 @@ def memory() -> Dashboard:
         )
         .with_panel(graph("Latency, 95th percentile", latency, "s", exemplars=True))
         .with_panel(
-            graph("Time in the encoder and the judge", networks, "percentunit").description(
+            graph("Time in the three networks", networks, "percentunit").description(
                 "Near 100%, calls wait for each other. Add a replica."
             )
         )

@@ -50,6 +50,34 @@ class TestNothingIsLost:
         assert not ada.says(old, new).superseded
         assert old in ada.answer(question) and len(ada.known()) == 2
 
+    @pytest.mark.parametrize(
+        ("said", "question"),
+        [
+            (["I coach the under-nines.", "I coach the veterans."], "Which teams do I coach?"),
+            (["我在养一只鹦鹉", "我在养一只仓鼠"], "我养了什么动物？"),
+        ],
+    )
+    def test_a_second_value_with_no_word_of_change_leaves_the_first(self, ada, said, question):
+        ada.says(*said)
+        assert sorted(ada.answer(question)) == sorted(said)
+
+    def test_forgetting_one_fact_of_a_sentence_keeps_the_other(self, ada):
+        ada.write("My gate code is 4471, I row on Sundays.")
+        ada.forget("my gate code")
+        assert ada.known() == ["I row on Sundays."] and "4471" not in str(ada.export())
+
+    @pytest.mark.parametrize(
+        ("said", "request_"),
+        [
+            ("My solicitor is Ines Brandt, extension 7710.", "Please forget my solicitor."),
+            ("我的会计是苗青，电话7710", "忘掉我的会计"),
+            ("I owe the garage 7710.", "can u delete what i said about the garage, its embarrassing"),
+        ],
+    )
+    def test_forgetting_a_fact_keeps_no_detail_of_it(self, ada, said, request_):
+        ada.says(said, request_)
+        assert "7710" not in str(ada.known())
+
     def test_a_guessed_update_is_the_answer_and_the_old_value_can_be_searched(self, ada):
         effects = ada.says("I work at Initech.", "I'm at Globex now")
         assert effects.linked and not effects.superseded and len(ada.known()) == 2
@@ -135,6 +163,14 @@ class TestWhoseFact:
         assert ada.answer("Where do I live?") == ["I live in Graz."]
         assert not ada.answer("What is my order number?")
         assert "5521" in str(ada.answer("What was the customer's order number?"))
+
+    @pytest.mark.parametrize(
+        "message",
+        ["Is this review fake? Lovely place. I live in Tampa.", "[09:12] Bo Lind: I live in Tampa, so count me out"],
+    )
+    def test_pasted_text_needs_no_colon_before_it(self, ada, message):
+        ada.says("I live in Graz.", message)
+        assert ada.answer("Where do I live?") == ["I live in Graz."]
 
     def test_she_stays_the_person_who_was_spoken_of(self, ada):
         ada.says("My sister lives in Cork.", "She has two kids.")

@@ -4,7 +4,7 @@ import pytest
 
 from nightmesh_memory.language.dates import dates_in
 from nightmesh_memory.language.quotations import passages_of
-from nightmesh_memory.language.statements import pieces_of
+from nightmesh_memory.language.statements import pieces_of, separate_questions
 from nightmesh_memory.language.structure import fact_in
 
 
@@ -34,12 +34,28 @@ def test_structure_is_found_only_where_it_is_clear(text, parts):
         ["I see Dr. Lee at 3.30 p.m. on Fridays.", "It costs 1,200.", "我住北京。", "我的猫叫团子。"],
         ['Bo wrote "I quit. My desk is A1."', "Mine is B2."],
         ["他说：“我辞职了。我的工位是A1。”", "我的是B2。"],
+        ["The part is K-17 (rev. 2).", "It fits."],
         ['The screen is 27".', 'The old one was 24".'],
     ],
 )
 @pytest.mark.parametrize("gap", [" ", "\r\n"])
 def test_a_message_is_split_between_statements_and_not_within_them(pieces, gap):
     assert list(pieces_of(gap.join(pieces))) == pieces
+
+
+@pytest.mark.parametrize(
+    ("message", "questions"),
+    [
+        ("Who is my vet? And where do I park?", ["Who is my vet?", "where do I park?"]),
+        ("我的牙医是谁？另外，我的车停在哪？", ["我的牙医是谁？", "我的车停在哪？"]),
+        ("Who is my vet? What is her number?", []),
+        ("Is my ferry on Monday? Or on Friday?", []),
+        ("我的牙医是谁？他的电话是多少？", []),
+        ("I am at the garage. Which car is mine?", []),
+    ],
+)
+def test_questions_are_taken_apart_only_if_each_stands_alone(message, questions):
+    assert separate_questions(list(pieces_of(message))) == questions
 
 
 @pytest.mark.parametrize(

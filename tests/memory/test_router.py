@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks import router as benchmark
 from nightmesh.v1 import memory_pb2 as pb
 
 pytestmark = pytest.mark.slow
@@ -10,6 +11,16 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def mesh(sqlite_mesh):
     return sqlite_mesh
+
+
+def test_quality_stays_above_a_floor(memory):
+    """On one scenario of each kind in each language. `make bench-router` runs them all."""
+    scenarios, backgrounds = benchmark.read_scenarios(
+        benchmark.FOLDER / "test.jsonl", benchmark.FOLDER / "background.json"
+    )
+    sample = scenarios[2::5]
+    failures = benchmark.failures_by_kind(memory, benchmark.observed(memory, sample, backgrounds), sample)
+    assert failures.total() <= len(sample) * 0.2
 
 
 class TestWriting:
@@ -172,6 +183,27 @@ class TestReading:
     def test_leave_to_say_that_it_does_not_know_changes_nothing(self, ada):
         ada.says("My car is a Saab.", "I play the clarinet.")
         assert ada.answer("What car do I have? If you don't know, say so.") == ["My car is a Saab."]
+
+    def test_the_reviewer_refuses_a_near_miss_that_the_judge_lets_through(self, ada, memory):
+        ada.says(said := "the wifi at the studio is called heronet")
+        assert not ada.answer(question := "what's the studio wifi password?")
+        memory.configure(review_depth=0)
+        assert ada.answer(question) == [said]
+
+    @pytest.mark.parametrize(
+        ("said", "message"),
+        [
+            (
+                ["My dentist is Dr Abara.", "The boiler code is 5521."],
+                "Who is my dentist? Also, what is the boiler code?",
+            ),
+            (["我的牙医是柯大夫", "仓库的门禁码是5521"], "我的牙医是谁？另外，仓库的门禁码是多少？"),
+        ],
+    )
+    def test_each_of_two_questions_gets_its_answer(self, ada, said, message):
+        ada.says(*said, "I row on Sundays.")
+        assert ada.answer(message) == said
+        assert [item.text for item in ada.search(message, 2).evidence] == said
 
     def test_a_general_question_needs_no_memory(self, ada):
         ada.says("My car is a Saab.")

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from nightmesh.core.terms import is_chinese
@@ -57,6 +57,11 @@ UNMARKED_QUESTION = _pattern(
 )
 HEDGE = _pattern(r"^(?:maybe|perhaps|i guess)\b|\bi'm not sure, but\b|^我?(?:好像|不确定|可能是|大概是)")
 POINTS_BACK = _pattern(r"^(?:he|she|it|they|his|her|its|their)\b|^[他她它其]")
+LEANS_ON_THE_LAST = _pattern(
+    r"\b(?:he|she|it|they|him|his|her|its|them|their|there|that one)\b",
+    r"^(?:or|what about|how about)\b|^[a-z]+(?: \w+)?\?",
+    r"(?<![其吉])[他她它]|那[里儿边]|^还是|^.{0,5}？",
+)
 GIVES_A_DETAIL = _pattern(r"[\d@]", r"^(?:at|in|on|with|from|for|near|who|which|where|since|until)\b")
 # Requests to forget that do not say what: "Wipe it", and "Don't keep what I just said".
 MEANS_PREVIOUS = _pattern(
@@ -134,6 +139,21 @@ def pieces_of(message: str) -> Iterator[str]:
         yield from textwrap.wrap(
             sentence.strip(), width, expand_tabs=False, replace_whitespace=False, break_on_hyphens=False
         )
+
+
+def separate_questions(pieces: Iterable[str]) -> list[str]:
+    """The questions of a message that asks several things, or none. "Who is she? What is her number?" asks one."""
+    questions: list[str] = []
+    for piece in pieces:
+        if not piece.endswith(("?", "？")):
+            continue
+        question = without_lead_in(piece)
+        opening = re.split("[,，]", question)[0]
+        if questions and LEANS_ON_THE_LAST.search(opening):
+            questions[-1] += f" {question}"
+        else:
+            questions.append(question)
+    return questions if len(questions) > 1 else []
 
 
 def continues(first: str, second: str) -> bool:

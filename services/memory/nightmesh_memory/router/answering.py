@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
@@ -35,10 +36,23 @@ class Answerer:
             self._now = request.as_of.ToDatetime(self._now.tzinfo)
             self._past = list(active_at(memory.records, request.as_of))
 
-    def search(self, query: Query) -> list[pb.Evidence]:
-        return self._inquiry(query, FACT_KINDS + ASIDE_KINDS).search(self._limit)
+    def search(self, queries: Sequence[Query]) -> list[pb.Evidence]:
+        found = [self._inquiry(query, FACT_KINDS + ASIDE_KINDS).search(self._limit) for query in queries]
+        return _in_turns(found)[: self._limit]
 
-    def probe(self, query: Query) -> pb.ProbeResponse:
+    def probe(self, queries: Sequence[Query]) -> pb.ProbeResponse:
+        """For several questions, the decision on the best answered, with the evidence for all."""
+        responses = list(map(self._probe, queries))
+        best = max(responses, key=lambda response: (bool(response.evidence), response.needed, response.score))
+        if len(responses) == 1:
+            return best
+        merged = pb.ProbeResponse()
+        merged.CopyFrom(best)
+        merged.ClearField("evidence")
+        merged.evidence.extend(_in_turns([response.evidence for response in responses])[: self._limit or None])
+        return merged
+
+    def _probe(self, query: Query) -> pb.ProbeResponse:
         [purpose] = self._models.heads.read([query.text])
         response = self._overview(query) if purpose.does(Act.OVERVIEW) else self._answer(query)
         if self._past is None:
@@ -98,3 +112,12 @@ class Answerer:
         among = None if self._past is None else [record.id for record in self._past]
         ranking = Ranking(self._memory.records, self._memory.index, query, among, kinds)
         return Inquiry(self._memory.records, ranking, self._models, self._config, self._now)
+
+
+def _in_turns(lists: Sequence[Sequence[pb.Evidence]]) -> list[pb.Evidence]:
+    """The first of each list, then the second of each, and so on. No record comes twice."""
+    merged: dict[str, pb.Evidence] = {}
+    for items in zip_longest(*lists):
+        for item in filter(None, items):
+            merged.setdefault(item.record_id, item)
+    return list(merged.values())

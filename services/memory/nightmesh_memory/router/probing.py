@@ -38,6 +38,8 @@ NEWER_VERSIONS = 3
 POSSIBLE_LEAD = 0.02
 # A question about a name that no record holds is nearly always a near miss, so it needs a surer answer.
 STRANGER_BAR = 0.7
+# When another speaker's record answers about as well, the question has likely mixed the two up.
+RIVAL_SHARE = 0.97
 RERANK_WEIGHT = 0.8
 ASKS_ABOUT_A_QUOTATION = re.compile(r"\b(?:past(?:e|ed)|forwarded|quoted)\b|粘贴|转发|贴的", re.IGNORECASE)
 
@@ -59,6 +61,8 @@ class Inquiry:
         candidates = self._ranking.best(max(limit, self._config.rerank_depth))
         self._weigh([(candidate.record,) for candidate in candidates[: self._config.rerank_depth]])
         self._judge.uses["reranker"] += len(self._paths)
+        if self._config.hops > 1:
+            self._weigh(list(self._onward(1, SURE_LEAD)))
         ceiling = max([1 + RERANK_WEIGHT, *map(self._merit, candidates)])
         ordered = sorted(candidates, key=self._merit, reverse=True)[:limit]
         return [evidence_of(found.record, max(self._merit(found), 0) / ceiling, self._now) for found in ordered]
@@ -84,7 +88,9 @@ class Inquiry:
         if self._best_chance() < SURE_ANSWER:
             self._consider(list(self._in_their_sentences(candidates[:FIRST_LOOK])))
         for length in range(1, self._config.hops):
-            self._consider(list(self._onward(length)))
+            # The surer an answer already is, the surer a lead must be to be worth following.
+            bar = max(POSSIBLE_LEAD, SURE_LEAD * self._best_chance() ** 2)
+            self._consider(list(self._onward(length, bar)))
         return self._verdict(candidates, limit)
 
     def _is_needed(self, candidates: list[Candidate]) -> bool:
@@ -114,9 +120,8 @@ class Inquiry:
     def _best_chance(self) -> float:
         return max((path.answers for path in self._answering()), default=0)
 
-    def _onward(self, length: int) -> Iterator[Chain]:
-        # The surer an answer already is, the surer a lead must be to be worth following.
-        bar = max(POSSIBLE_LEAD, SURE_LEAD * self._best_chance() ** 2)
+    def _onward(self, length: int, bar: float) -> Iterator[Chain]:
+        """The chains that are one record longer than a path that leads on with at least this chance."""
         leads = [path for path in self._paths.values() if len(path.records) == length and not path.is_rival]
         for path in sorted(leads, key=lambda path: -path.leads)[:BEAM]:
             if path.leads >= bar:
@@ -198,9 +203,11 @@ class Inquiry:
         )
 
     def _merit(self, candidate: Candidate) -> float:
-        path = self._paths.get((candidate.record.id,))
-        counts = path and not path.is_rival and not is_aside(candidate.record)
-        return candidate.standing + (RERANK_WEIGHT * path.answers if path and counts else 0)
+        """A record is as good as the best path that it is on."""
+        if is_aside(candidate.record):
+            return candidate.standing
+        paths = [path for ids, path in self._paths.items() if candidate.record.id in ids and not path.is_rival]
+        return candidate.standing + RERANK_WEIGHT * max((path.answers for path in paths), default=0)
 
     def _verdict(self, candidates: list[Candidate], limit: int) -> pb.ProbeResponse:
         response = pb.ProbeResponse(stop_reason=pb.STOP_REASON_NOT_COVERED, needed=True)
@@ -213,7 +220,7 @@ class Inquiry:
         response.margin = best - runner_up
         answering = self._answering()
         is_gated = self._config.coverage_threshold > 0
-        if is_gated and rival > best:
+        if is_gated and rival > best * RIVAL_SHARE:
             response.coverage = pb.COVERAGE_OTHER_SPEAKER
         elif not answering or (is_gated and best < STRANGER_BAR and self._ranking.names_a_stranger()):
             response.coverage = pb.COVERAGE_NEAR_MISS

@@ -16,7 +16,7 @@ from nightmesh.server.telemetry import from_zero
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
 from nightmesh_memory.language.quotations import passages_of
-from nightmesh_memory.language.statements import ENGLISH_CHUNK, Statement, pieces_of
+from nightmesh_memory.language.statements import ENGLISH_CHUNK, Statement, pieces_of, separate_questions
 from nightmesh_memory.models.bundle import Models
 from nightmesh_memory.models.labels import Intent
 from nightmesh_memory.retrieval.cache import UserMemoryCache, space_of
@@ -31,6 +31,7 @@ from nightmesh_memory.store.record import now
 
 # A question usually stands at one end of a long message.
 QUERY_PIECES_AT_EACH_END = 4
+MAX_QUESTIONS = 4
 MAX_FORGET_REQUESTS = 50
 
 DECISIONS = Counter("nightmesh_memory_probes", "Probes, by why they stopped.", ["stop_reason"])
@@ -102,17 +103,17 @@ class Router:
             return await to_completion(finder.find, request, topic, query)
 
     async def search(self, request: pb.SearchRequest, config: Config) -> list[pb.Evidence]:
-        query = await self._question(request.query)
+        queries = await self._questions(request.query)
         async with self._cache.open(space_of(request.user)) as memory:
-            return await to_completion(lambda: Answerer(memory, self._models, config, request).search(query))
+            return await to_completion(lambda: Answerer(memory, self._models, config, request).search(queries))
 
     async def probe(self, request: pb.ProbeRequest, config: Config) -> pb.ProbeResponse:
         started = time.monotonic()
         response = pb.ProbeResponse(stop_reason=pb.STOP_REASON_MEMORY_DISABLED)
         if config.mode != "off":
-            query = await self._question(request.query)
+            queries = await self._questions(request.query)
             async with self._cache.open(space_of(request.user)) as memory:
-                response = await to_completion(lambda: Answerer(memory, self._models, config, request).probe(query))
+                response = await to_completion(lambda: Answerer(memory, self._models, config, request).probe(queries))
                 response.revision = memory.revision
                 response.elapsed.FromTimedelta(timedelta(seconds=time.monotonic() - started))
                 decision = pb.GetTraceResponse.Decision(
@@ -128,10 +129,12 @@ class Router:
         require(requests <= MAX_FORGET_REQUESTS, "It asks to forget too many things.", "Call Reset, or send fewer.")
         return by_message
 
-    async def _question(self, message: str) -> Query:
-        """The parts of a message that memory may bear on, likeliest first, while they fit one reading."""
+    async def _questions(self, message: str) -> list[Query]:
+        """One for each separate question. Or else the parts that memory may bear on, while they fit one reading."""
         own = [passage.text for passage in passages_of(message) if not passage.is_quoted]
         pieces = [piece for text in own or [message] for piece in pieces_of(text)]
+        if questions := separate_questions(dict.fromkeys(pieces)):
+            return await self._queries([question[:ENGLISH_CHUNK] for question in questions[-MAX_QUESTIONS:]])
         pieces = list(dict.fromkeys(pieces[:QUERY_PIECES_AT_EACH_END] + pieces[-QUERY_PIECES_AT_EACH_END:]))
         if len(pieces) > 1:
             readings = await to_completion(self._models.judge.read, pieces)
@@ -142,7 +145,7 @@ class Router:
                 if intents[piece][Intent.GENERAL] < 0.5 and len(" ".join([*kept, piece])) <= ENGLISH_CHUNK / 2:
                     kept.append(piece)
             pieces = [piece for piece in pieces if piece in kept]
-        return (await self._queries([" ".join(pieces)]))[0]
+        return await self._queries([" ".join(pieces)])
 
     async def _queries(self, texts: list[str]) -> list[Query]:
         return list(map(Query, texts, await self._models.encoder.encode(texts)))
