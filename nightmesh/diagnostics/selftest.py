@@ -127,6 +127,12 @@ class Checks:
             self._memory.observe(self._user, text)
         expect("7731" in self._answer("What is the badge number of the leader of Project Alder?"), "It stopped short.")
 
+    def check_an_update_in_other_words(self) -> None:
+        for text in ("I work at Initech.", "I'm at Globex now"):
+            self._memory.observe(self._user, text)
+        shown = self._answer("Where do I work?")
+        expect("Globex" in shown and "Initech" not in shown, f"It shows {shown}.")
+
     def check_a_retraction(self) -> None:
         self._memory.retract(self._user, attribute="项目代号")
         expect("青鸾" not in self._everything(), "It is still found.")

@@ -284,12 +284,14 @@ class TestModesAndConfig:
         ada.says("Project Alder is led by Imke.", "Project Birch is led by Bo.", "Imke's badge is 77.", "Forget Birch.")
         ada.probe("What is the badge number of the person who leads Project Alder?")
         ada.probe("How tall is Mont Blanc?")
+        ada.says("I work at Initech.", "I'm at Globex now")
+        ada.probe("Where do I work?")
         ada.search("Alder")
         memory.configure(hops=1)
         state = ada.state()
         assert {each.name for each in state.components if each.uses == before[each.name]} == {"refiner"}
         assert {each.name for each in state.components if each.off} == {"refiner", "hop head"}
-        assert dict(state.records) == {"active": 2, "retracted": 1}
+        assert dict(state.records) == {"active": 4, "retracted": 1}
 
 
 class TestUsers:

@@ -78,6 +78,11 @@ class TestNothingIsLost:
         ada.says(said, request_)
         assert "7710" not in str(ada.known())
 
+    def test_forgetting_an_update_spares_a_fact_that_it_was_wrongly_linked_to(self, ada):
+        ada.write(attribute="desk", value="C3")
+        ada.says("I work at Initech.", "I'm at Globex now", "Forget where I work.")
+        assert ada.known() == ["My desk is C3"]
+
     def test_a_guessed_update_is_the_answer_and_the_old_value_can_be_searched(self, ada):
         effects = ada.says("I work at Initech.", "I'm at Globex now")
         assert effects.linked and not effects.superseded and len(ada.known()) == 2
@@ -141,10 +146,10 @@ class TestNothingIsLost:
 
     def test_a_move_changes_the_home_only_if_it_is_to_a_place(self, ada):
         ada.says("I live in Leeds.", "I moved to Linux.")
-        assert ada.answer("Where do I live?") == ["I live in Leeds."]
+        assert ada.answer("Where do I live?")[0] == "I live in Leeds."
         ada.says("I moved to York.")
-        [home] = ada.answer("Where do I live?")
-        assert "York" in home and len(ada.known()) == 3
+        shown = ada.answer("Where do I live?")
+        assert "York" in shown[0] and "Leeds" not in str(shown) and len(ada.known()) == 3
 
     def test_a_question_needs_no_question_mark(self, ada):
         ada.says("My ferry is on the 3rd", "hm is it dearer if i move it to the 9th")

@@ -35,6 +35,7 @@ def test_structure_is_found_only_where_it_is_clear(text, parts):
         ['Bo wrote "I quit. My desk is A1."', "Mine is B2."],
         ["他说：“我辞职了。我的工位是A1。”", "我的是B2。"],
         ["The part is K-17 (rev. 2).", "It fits."],
+        ["我在读《嘿！你去哪？》，很好看。", "是借的。"],
         ['The screen is 27".', 'The old one was 24".'],
     ],
 )

@@ -185,8 +185,8 @@ class TestReading:
         assert ada.answer("What car do I have? If you don't know, say so.") == ["My car is a Saab."]
 
     def test_the_reviewer_refuses_a_near_miss_that_the_judge_lets_through(self, ada, memory):
-        ada.says(said := "the wifi at the studio is called heronet")
-        assert not ada.answer(question := "what's the studio wifi password?")
+        ada.says(said := "the staging site is at qa.example.com")
+        assert not ada.answer(question := "what's the staging login?")
         memory.configure(review_depth=0)
         assert ada.answer(question) == [said]
 

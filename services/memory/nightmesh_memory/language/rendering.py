@@ -39,6 +39,11 @@ def spelled_out(record: pb.Record) -> str:
     return text if implied in text else f"{text} {implied}"
 
 
+def borrows_subject(newer: pb.Record, older: pb.Record) -> bool:
+    """Whether `newer` is a "make that Thursday" that means `older`, and not just any record that it is linked to."""
+    return "…" in newer.about and all(part in wording(older) for part in newer.about.split("…"))
+
+
 def searchable(record: pb.Record) -> str:
     return " ".join([rendered(record), record.fact.attribute, *record.aliases])
 

@@ -20,8 +20,10 @@ def _pattern(*alternatives: str) -> re.Pattern[str]:
 
 
 BOUNDARY = _pattern(
-    # A quotation is not split, or its second sentence would pass for the user's own. Nor is "(rev. 2)".
-    r'(?P<quoted>\([^()\n]{1,100}\)|“[^“”\n]{1,300}”|「[^「」\n]{1,300}」|(?<!\w)"(?=\S)[^"\n]{1,300}")',
+    # A quotation is not split, or its second sentence would pass for the user's own.
+    # Nor is a title or "(rev. 2)".
+    r"(?P<quoted>[(（][^()（）\n]{1,100}[)）]|《[^《》\n]{1,100}》|"
+    r'“[^“”\n]{1,300}”|「[^「」\n]{1,300}」|(?<!\w)"(?=\S)[^"\n]{1,300}")',
     r'\n+|(?<=[。！？；])|(?<=[!?;])\s+|(?<=[.!?]["”])\s+(?=(?-i:[A-Z]))|(?<=[。！？][”」])',
     r"(?<=\.)(?<!\b[a-z]\.)(?<!\b(?:mr|ms|dr|st|no|vs)\.)(?<!\bmrs\.)(?<!\bprof\.)\s+",
     # A clause with a subject of its own is a fact of its own, and can be forgotten apart.
@@ -62,7 +64,11 @@ LEANS_ON_THE_LAST = _pattern(
     r"^(?:or|what about|how about)\b|^[a-z]+(?: \w+)?\?",
     r"(?<![其吉])[他她它]|那[里儿边]|^还是|^.{0,5}？",
 )
-GIVES_A_DETAIL = _pattern(r"[\d@]", r"^(?:at|in|on|with|from|for|near|who|which|where|since|until)\b")
+# A clause that only adds to the one before it: how to reach someone, where, or until when.
+GIVES_A_DETAIL = _pattern(
+    r"^(?:ext(?:ension)?|tel|phone|mobile|pager|e-?mail|at|in|on|with|from|for|near|who|which|where|since|until)\b",
+    r"^(?:[他她其]的?)?(?:联系)?(?:电话|手机号|分机|邮箱|微信)",
+)
 # Requests to forget that do not say what: "Wipe it", and "Don't keep what I just said".
 MEANS_PREVIOUS = _pattern(
     r"^(?:\S+ ){1,3}(?:it|them|that|those|this)(?:\W*|,? (?:please|pls|all)\W*)$|^[请都全]*[删清忘别][^我]{1,4}$"
@@ -165,7 +171,7 @@ def stands_alone(clause: str) -> bool:
     """Whether a clause may be a fact of its own. One such as "extension 4062" is a detail of the clause before it."""
     if OWN_SUBJECT.match(clause):
         return True
-    return not (POINTS_BACK.match(clause) or GIVES_A_DETAIL.search(clause))
+    return not (POINTS_BACK.match(clause) or GIVES_A_DETAIL.match(clause) or any(map(str.isdigit, clause)))
 
 
 def names_what_changed(text: str) -> bool:

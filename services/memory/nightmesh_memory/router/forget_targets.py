@@ -2,13 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from nightmesh.core.terms import mentions
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
 from nightmesh_memory.language.cues import SWEEPING
-from nightmesh_memory.language.rendering import spelled_out
-from nightmesh_memory.language.statements import CLAUSE_BREAK, MEANS_LAST_MESSAGE, continues, stands_alone
+from nightmesh_memory.language.rendering import borrows_subject, spelled_out
+from nightmesh_memory.language.statements import (
+    CLAUSE_BREAK,
+    GIVES_A_DETAIL,
+    MEANS_LAST_MESSAGE,
+    continues,
+    stands_alone,
+)
 from nightmesh_memory.language.topics import last_message, matches_of
 from nightmesh_memory.models.judge import Judge, Likeness
 from nightmesh_memory.models.labels import Relation
@@ -96,7 +103,7 @@ class TargetFinder:
     def _going_with(self, meant: list[pb.Record], request: str, ranking: Ranking) -> list[pb.Record]:
         """Their other clauses, and the records that seem to be their other versions."""
         clauses = [clause for record in meant[-MAX_JUDGED:] for clause in self._rest_of_sentence(record)]
-        found = clauses if SWEEPING.search(request) else []
+        found = list(clauses) if SWEEPING.search(request) else self._details_of(meant[-MAX_JUDGED:])
         seen = {record.id for record in meant}
         pending = list(meant)
         while pending and len(seen) < MAX_JUDGED:
@@ -105,12 +112,19 @@ class TargetFinder:
             chances = self._chances(request, ranking, others)
             for other in others:
                 seen.add(other.id)
-                newer = other if record.id in other.may_replace else record
-                if "…" in newer.about or chances[other.id] >= self._threshold * DISCOUNT:
+                older, newer = (record, other) if record.id in other.may_replace else (other, record)
+                if borrows_subject(newer, older) or chances[other.id] >= self._threshold * DISCOUNT:
                     found.append(other)
                     pending.append(other)
         chances = self._chances(request, ranking, clauses)
         return found + [clause for clause in clauses if chances[clause.id] >= self._threshold * DISCOUNT]
+
+    def _details_of(self, records: list[pb.Record]) -> list[pb.Record]:
+        """The "extension 4062" that follows someone's name."""
+        details: list[pb.Record] = []
+        for record in records:
+            details += takewhile(lambda clause: GIVES_A_DETAIL.match(clause.text), self._rest_of_sentence(record))
+        return details
 
     def _rest_of_sentence(self, record: pb.Record) -> Iterator[pb.Record]:
         """A clause such as "valid until June" is part of the details of the one that it was cut from."""

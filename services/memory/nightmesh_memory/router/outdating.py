@@ -9,6 +9,7 @@ from nightmesh_memory.config import Config
 from nightmesh_memory.language.cues import ADDS, ASKS_FOR_A_LIST, CHANGING, LAUGHING
 from nightmesh_memory.language.lookalikes import is_about_another
 from nightmesh_memory.language.rendering import spelled_out, wording
+from nightmesh_memory.language.statements import names_what_changed
 from nightmesh_memory.models.bundle import Models
 from nightmesh_memory.models.chances import logit
 from nightmesh_memory.models.labels import Act, Relation
@@ -20,8 +21,10 @@ POSSIBLE_UPDATE = 0.01
 MAX_REVIEWED = 4
 # Below this a newer record does not answer at all, and so takes no older one's place.
 POSSIBLE_ANSWER = 0.02
+# "The school has moved" has a subject of its own. If it also answers worse than this, it is about something else.
+LEAST_SHARE = 0.75
 # The chance that the head must give. With no word of change, the later statement is as likely to be one more value.
-STATED_CHANGE_BAR = 0.45
+STATED_CHANGE_BAR = 0.35
 LIST_CHANGE_BAR = 0.9
 UNSTATED_CHANGE_BAR = 0.97
 
@@ -82,6 +85,8 @@ def _answers(old: Path, new: Path) -> tuple[Answer, Answer]:
 def _may_outdate(question: str, old: Path, new: Path) -> bool:
     earlier, later = _answers(old, new)
     if later.chance < POSSIBLE_ANSWER or LAUGHING.search(new.last.text):
+        return False
+    if names_what_changed(new.last.text) and later.chance < earlier.chance * LEAST_SHARE:
         return False
     return not is_about_another(question, earlier.text, later.text)
 

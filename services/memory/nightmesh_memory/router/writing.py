@@ -7,6 +7,7 @@ from datetime import UTC, timedelta
 from nightmesh.core.terms import folded, mentions, terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.language.records import new_record
+from nightmesh_memory.language.rendering import borrows_subject
 from nightmesh_memory.language.statements import PERSONAL_PRONOUN, Statement, antecedent, without_value
 from nightmesh_memory.language.structure import IMPLIED, fact_in
 from nightmesh_memory.language.topics import matches_of
@@ -86,7 +87,8 @@ def forget(draft: Draft, request: pb.ForgetRequest, targets: Targets, hiding: fo
     if request.id:
         clear = find(draft, pb.Target(id=request.id))
         # "Make that Thursday" means nothing without the record that it corrects.
-        guessed = [newer.id for newer in draft.tagged(("may_replace", request.id)) if "…" in newer.about]
+        linked = draft.tagged(("may_replace", request.id))
+        guessed = [newer.id for newer in linked if any(borrows_subject(newer, older) for older in clear)]
     spared = _spared_clauses(draft, targets)
     forgetting.erase(draft, forgetting.with_related(draft, clear))
     forgetting.hide(draft, draft.get_all(guessed), hiding, is_certain=False)
