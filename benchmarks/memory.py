@@ -104,11 +104,12 @@ def main() -> None:
             for count in (SMALL, LARGE)
         }
         arms["mem0"] = mem0_search(folder, vectors)
-        numbers = random.Random(0).sample(range(SMALL), QUESTIONS)
+        # Each arm has its own questions, since the service remembers a network's recent results.
+        numbers = iter(random.Random(0).sample(range(SMALL), QUESTIONS * len(arms)))
         times = {}
         for name, ask in arms.items():
             waits = []
-            for number in numbers:
+            for number in itertools.islice(numbers, QUESTIONS):
                 started = time.perf_counter()
                 assert ask(f"What is {NAMES[number // 10]}'s {ATTRIBUTES[number % 10]}?")
                 waits.append((time.perf_counter() - started) * 1e3)

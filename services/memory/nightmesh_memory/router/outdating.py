@@ -16,8 +16,9 @@ from nightmesh_memory.models.labels import Act, Relation
 from nightmesh_memory.retrieval.ranking import Ranking, share_of_terms
 from nightmesh_memory.router.paths import Ids, Path
 
-# Below this the judge sees no sign of an update, and the reviewer is not asked.
+# Below these the judge sees no sign of an update, and the reviewer is not asked.
 POSSIBLE_UPDATE = 0.01
+POSSIBLE_UNSTATED_UPDATE = 0.2
 MAX_REVIEWED = 4
 # Below this a newer record does not answer at all, and so takes no older one's place.
 POSSIBLE_ANSWER = 0.02
@@ -42,7 +43,8 @@ def successors(pairs: Sequence[tuple[Path, Path]], ranking: Ranking, models: Mod
     texts = [(spelled_out(old.last), spelled_out(new.last)) for old, new in pairs]
     likeness = [ranking.likeness_of_pair(new.last, old.last) for old, new in pairs]
     judged = models.judge.weigh(Relation.REPLACES, [(new, old) for old, new in texts], likeness)[:, Relation.REPLACES]
-    likeliest = [place for place in np.argsort(-judged)[:MAX_REVIEWED] if judged[place] >= POSSIBLE_UPDATE]
+    least = [POSSIBLE_UPDATE if says_change(new.last.text) else POSSIBLE_UNSTATED_UPDATE for _, new in pairs]
+    likeliest = [place for place in np.argsort(-judged) if judged[place] >= least[place]][:MAX_REVIEWED]
     reviews = judged[likeliest]
     if config.review_depth:
         reviews = models.reviewer.outdates(question, [texts[place] for place in likeliest])

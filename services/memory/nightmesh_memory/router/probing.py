@@ -18,7 +18,7 @@ from nightmesh_memory.language.statements import continues
 from nightmesh_memory.language.tense import is_out_of_date
 from nightmesh_memory.models.bundle import Models
 from nightmesh_memory.models.labels import Intent, Relation
-from nightmesh_memory.models.reviewer import is_unsure
+from nightmesh_memory.models.reviewer import MOST_UNSURE, is_unsure
 from nightmesh_memory.retrieval.perspective import FIRST_PERSON
 from nightmesh_memory.retrieval.ranking import Candidate, Ranking
 from nightmesh_memory.router.outdating import says_change, successors
@@ -179,7 +179,8 @@ class Inquiry:
         single = [path for path in self._paths.values() if len(path.records) == 1]
         best = sorted(single, key=lambda path: -path.promise)[: self._config.review_depth]
         paths = [path for path in best if is_unsure(path.promise)]
-        if not paths:
+        is_settled = self._best_chance() >= MOST_UNSURE and not self._wants_list
+        if is_settled or not paths:
             return
         judged = np.zeros((len(paths), len(Relation)), np.float32)
         judged[:, Relation.ANSWERS] = [path.answers for path in paths]
