@@ -80,7 +80,7 @@ class TestNothingIsLost:
 
     def test_forgetting_an_update_spares_a_fact_that_it_was_wrongly_linked_to(self, ada):
         ada.write(attribute="desk", value="C3")
-        ada.says("I work at Initech.", "I'm at Globex now", "Forget where I work.")
+        ada.says("I work at Initech.", "I'm at Globex now", "Forget my employer.")
         assert ada.known() == ["My desk is C3"]
 
     def test_a_guessed_update_is_the_answer_and_the_old_value_can_be_searched(self, ada):
