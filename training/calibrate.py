@@ -75,7 +75,7 @@ def calibrate_reviewer() -> None:
     for relation in (Relation.ANSWERS, Relation.LEADS):
         unsure = [one for one in weighed if one.relation is relation and is_unsure(one.chances[relation])]
         judged = np.array([one.chances for one in unsure])
-        reviewed = uncalibrated.review(relation, [one.pair for one in unsure], judged)
+        reviewed = uncalibrated.review([one.pair for one in unsure], judged)
         holds = np.array([one.holds for one in unsure], np.float32)
         columns = [logit(reviewed[:, relation]), logit(judged[:, relation]), holds]
         print(f"{relation.name}: the judge's Brier score is {np.mean((judged[:, relation] - holds) ** 2):.3f}")

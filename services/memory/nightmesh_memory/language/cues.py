@@ -71,3 +71,7 @@ ASKS_TO_RECALL = re.compile(
     r"|来着|哪个|多少|是(?:什么|啥|哪|谁|多少|几)|我.*(?:什么|啥|哪|谁|多少|几))",
     re.IGNORECASE,
 )
+
+
+def says_change(text: str) -> bool:
+    return CHANGING.search(text) is not None and not ADDS.search(text)

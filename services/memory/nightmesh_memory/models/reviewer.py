@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nightmesh_memory.models.batching import Batcher
 from nightmesh_memory.models.chances import Chances, logit, sigmoid
-from nightmesh_memory.models.labels import PREFIXES, Relation, outdating_pair
+from nightmesh_memory.models.labels import Relation, outdating_pair
 from nightmesh_memory.models.runtime import Network, Text
 
 WEIGHTS = Path(__file__).parent / "weights/reviewer.safetensors"
@@ -30,9 +30,9 @@ class Reviewer:
         fitted = json.loads(CALIBRATION.read_text(encoding="utf-8")) if calibrated else {}
         self._scales = np.array([fitted.get(relation.name, (1, 0, 0)) for relation in Relation]).T
 
-    def review(self, relation: Relation, pairs: Sequence[tuple[str, str]], judged: Chances) -> Chances:
-        """Takes and gives what `Judge.weigh` does. The result rests on both networks."""
-        logits = self._logits([(PREFIXES[relation] + first, second) for first, second in pairs])
+    def review(self, pairs: Sequence[tuple[str, str]], judged: Chances) -> Chances:
+        """For each question and text, the chances that it answers and leads on, from both networks' opinions."""
+        logits = self._logits(pairs)
         own_weight, judge_weight, constant = self._scales
         return sigmoid(own_weight * logits + judge_weight * logit(judged) + constant)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nightmesh_memory.config import Config
-from nightmesh_memory.language.cues import ADDS, ASKS_FOR_A_LIST, CHANGING, LAUGHING
+from nightmesh_memory.language.cues import ADDS, ASKS_FOR_A_LIST, CHANGING, LAUGHING, says_change
 from nightmesh_memory.language.lookalikes import is_about_another
 from nightmesh_memory.language.rendering import spelled_out, wording
 from nightmesh_memory.language.statements import names_what_changed
@@ -71,10 +71,6 @@ def outdating_features(question: str, old: Answer, new: Answer, replaces: float,
         bool(ADDS.search(new.text)),
         1,
     ]
-
-
-def says_change(text: str) -> bool:
-    return CHANGING.search(text) is not None and not ADDS.search(text)
 
 
 def _answers(old: Path, new: Path) -> tuple[Answer, Answer]:

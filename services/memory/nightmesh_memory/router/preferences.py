@@ -3,13 +3,13 @@
 import numpy as np
 
 from nightmesh.v1 import memory_pb2 as pb
+from nightmesh_memory.language.cues import says_change
 from nightmesh_memory.language.rendering import rendered
 from nightmesh_memory.models.bundle import Models
 from nightmesh_memory.models.encoder import Vector
 from nightmesh_memory.models.heads import Purpose
 from nightmesh_memory.models.labels import Topic
 from nightmesh_memory.retrieval.user_memory import UserMemory
-from nightmesh_memory.router.outdating import says_change
 from nightmesh_memory.store.keys import kind_tag
 from nightmesh_memory.store.record import is_active
 

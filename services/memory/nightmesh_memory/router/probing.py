@@ -11,7 +11,7 @@ import numpy as np
 from nightmesh.core.terms import terms_of
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
-from nightmesh_memory.language.cues import ASKS_FOR_A_LIST
+from nightmesh_memory.language.cues import ASKS_FOR_A_LIST, says_change
 from nightmesh_memory.language.lookalikes import is_about_another
 from nightmesh_memory.language.rendering import evidence_of, spelled_out, wording
 from nightmesh_memory.language.statements import continues
@@ -21,7 +21,7 @@ from nightmesh_memory.models.labels import Intent, Relation
 from nightmesh_memory.models.reviewer import MOST_UNSURE, is_unsure
 from nightmesh_memory.retrieval.perspective import FIRST_PERSON
 from nightmesh_memory.retrieval.ranking import Candidate, Ranking
-from nightmesh_memory.router.outdating import says_change, successors
+from nightmesh_memory.router.outdating import successors
 from nightmesh_memory.router.paths import SURE_ANSWER, SURE_LEAD, Chain, Ids, Path, ids_of
 from nightmesh_memory.store.keys import attribute_key, entity_key
 from nightmesh_memory.store.record import is_aside, version_order
@@ -63,9 +63,10 @@ class Inquiry:
         self._judge.uses["reranker"] += len(self._paths)
         if self._config.hops > 1:
             self._weigh(list(self._onward(1, SURE_LEAD)))
-        ceiling = max([1 + RERANK_WEIGHT, *map(self._merit, candidates)])
-        ordered = sorted(candidates, key=self._merit, reverse=True)[:limit]
-        return [evidence_of(found.record, max(self._merit(found), 0) / ceiling, self._now) for found in ordered]
+        scored = [(candidate.record, self._merit(candidate)) for candidate in candidates]
+        scored.sort(key=lambda pair: pair[1], reverse=True)
+        ceiling = max([1 + RERANK_WEIGHT, *(merit for _, merit in scored)])
+        return [evidence_of(record, max(merit, 0) / ceiling, self._now) for record, merit in scored[:limit]]
 
     def probe(self, limit: int) -> pb.ProbeResponse:
         """With a limit of 0, the question decides."""
@@ -185,7 +186,7 @@ class Inquiry:
         judged = np.zeros((len(paths), len(Relation)), np.float32)
         judged[:, Relation.ANSWERS] = [path.answers for path in paths]
         judged[:, Relation.LEADS] = [path.leads for path in paths]
-        rows = self._models.reviewer.review(Relation.ANSWERS, [self._pair_of(path.records) for path in paths], judged)
+        rows = self._models.reviewer.review([self._pair_of(path.records) for path in paths], judged)
         self._judge.uses["reviewer"] += len(paths)
         for path, row in zip(paths, rows, strict=True):
             answers = float(row[Relation.ANSWERS])
