@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from statistics import median
@@ -17,17 +18,26 @@ RUNS = 8
 ITEMS = 25
 ROUNDS = 7
 TURNS_IN_A_ROUND = 10
+NUMBERS_FOR_A_USER = 100
 BUSY_CALLERS = 200
 
 
 def crowd(mesh: LocalMesh) -> None:
-    """Each user sends a turn as soon as the last is answered. The runs begin with the first round."""
+    list(rounds(mesh))
+
+
+def rounds(mesh: LocalMesh) -> Iterator[float]:
+    """Yields each round's turns a second. A user sends a turn as soon as the last is answered.
+
+    The runs begin with the first round. No two users state the same fact, so none gains from what another has cached.
+    """
     services = {name: psutil.Process(status["pid"]) for name, status in mesh.services().items()}
     for number in range(RUNS):
         mesh.client.harness.start_run(checklist(mesh, f"run-{number}", ITEMS))
 
     def talk(first: int, user: int) -> list[float]:
-        return [turn(mesh, f"user-{user}", first + user + number) for number in range(TURNS_IN_A_ROUND)]
+        start = user * NUMBERS_FOR_A_USER + first
+        return [turn(mesh, f"user-{user}", start + number) for number in range(TURNS_IN_A_ROUND)]
 
     with ThreadPoolExecutor(USERS) as pool:
         for first in range(0, ROUNDS * TURNS_IN_A_ROUND, TURNS_IN_A_ROUND):
@@ -40,6 +50,7 @@ def crowd(mesh: LocalMesh) -> None:
             for name, service in services.items():
                 spent = (sum(service.cpu_times()[:2]) - before[name]) * 1e3 / len(waits)
                 print(f"    {name}: {service.memory_info().rss / 2**20:.0f} MiB, {spent:.1f} ms of processor a turn")
+            yield rate
 
 
 def fairness(mesh: LocalMesh) -> None:

@@ -1,15 +1,18 @@
 """A service's life: bind, load, serve, drain."""
 
 import asyncio
+import gc
 import signal
 import sys
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import grpc
 import structlog
+import uvloop
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
@@ -21,6 +24,9 @@ from nightmesh.server.access import Authenticator
 from nightmesh.server.background import supervising
 from nightmesh.server.interceptor import MeshInterceptor
 from nightmesh.server.settings import ServerSettings
+
+# They mostly wait, and only calls that are waiting at once can share a batch in memory's networks.
+THREADS = 32
 
 log = structlog.get_logger()
 
@@ -54,7 +60,9 @@ def main(service: Service, kind: type[ServerSettings], lifespan: Lifespan) -> No
         settings = load_settings(kind)
         telemetry.configure_logs(service, settings.log_level)
         telemetry.configure_traces(service, settings.otlp_endpoint)
-        asyncio.run(_serve_until_stopped(service, settings, lifespan))
+        # uvloop would give the tools' child processes sockets in place of pipes.
+        run = asyncio.run if service == "tools" else uvloop.run
+        run(_serve_until_stopped(service, settings, lifespan))
     except MeshError as error:
         log.error("cannot serve", reason=error.reason, cause=str(error))
         sys.exit(1)
@@ -117,6 +125,7 @@ def _bind(server: grpc.aio.Server, address: str, setting: str, credentials: grpc
 
 
 async def _serve_until_stopped(service: Service, settings: ServerSettings, lifespan: Lifespan) -> None:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
     try:
         telemetry.serve_metrics(settings.metrics_listen)
     except OSError:
@@ -124,6 +133,7 @@ async def _serve_until_stopped(service: Service, settings: ServerSettings, lifes
     async with serving(service, settings, lifespan) as (host, port):
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, host.stopping.set)
+        gc.freeze()  # or each full collection would walk every module that was imported
         log.info("serving", port=port)
         await host.stopping.wait()
         log.info("draining")

@@ -1,4 +1,7 @@
-"""The embedded back end. One thread owns the connection, so the event loop never waits on the disk.
+"""The embedded back end. One thread does the writing and the long reads, so the event loop never waits for a sync.
+
+Most calls only ask whether something is new. That is one row, read on the loop through a second connection:
+it takes less time than handing the call to a thread, and in WAL mode it never queues behind a commit.
 
 When SQLite moves a row between pages it can leave a copy behind, which `secure_delete` does not reach.
 So values live in `contents`, whose rows never move: they are only appended, and a deleted one is overwritten
@@ -8,9 +11,9 @@ with zeros where it lies. An erasure then costs only its own bytes, and the file
 import asyncio
 import sqlite3
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -47,6 +50,7 @@ FROM_FORMAT_1 = (
     "INSERT INTO entries SELECT space, key, iif(value IS NULL, NULL, rowid), revision FROM entries_1",
     "DROP TABLE entries_1",
 )
+REVISION = "SELECT revision FROM spaces WHERE space = ?"
 # The file is compacted once zeros are half of it, and at least this much.
 MIN_ZEROED_BYTES = 16 * 2**20
 
@@ -65,6 +69,7 @@ class SqliteStore:
             self._db.execute("BEGIN IMMEDIATE")
             self._upgrade()
         self._scrub()
+        self._reader = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
 
     @classmethod
     async def open(cls, path: Path) -> Self:
@@ -112,13 +117,14 @@ class SqliteStore:
             rows = self._db.execute(query, (space, min(after_revision, revision)))
             return Changes(revision, list(map(Entry._make, rows)))
 
+        latest = self._look_up(REVISION, space) or 0
+        if latest <= after_revision:
+            return Changes(latest, [])
         return await self._transaction("DEFERRED", read)
 
     async def receipt(self, space: str, request_id: str) -> bytes | None:
         query = "SELECT result FROM receipts WHERE space = ? AND id = ? AND expires > ?"
-        result: bytes | None = await self._transaction(
-            "DEFERRED", lambda: self._value(query, space, request_id, time.time())
-        )
+        result: bytes | None = self._look_up(query, space, request_id, time.time())
         return result
 
     async def spaces(self, prefix: str) -> list[str]:
@@ -165,6 +171,7 @@ class SqliteStore:
         await self._on_thread(self._scrub)
 
     async def aclose(self) -> None:
+        self._reader.close()
         await self._on_thread(self._db.close)
         self._thread.shutdown()
 
@@ -219,15 +226,18 @@ class SqliteStore:
         self._db.execute("UPDATE upkeep SET must_compact = 0")
 
     def _revision(self, space: str) -> int:
-        return self._value("SELECT revision FROM spaces WHERE space = ?", space) or 0
+        return self._value(REVISION, space) or 0
 
     def _lease_token(self, space: str) -> int | None:
         token: int | None = self._value("SELECT token FROM leases WHERE space = ?", space)
         return token
 
     def _value(self, query: str, *parameters: object) -> Any:
-        rows = self._db.execute(query, parameters).fetchall()
-        return rows[0][0] if rows else None
+        return _first_value(self._db.execute(query, parameters))
+
+    def _look_up(self, query: str, *parameters: object) -> Any:
+        with self._translated_errors():
+            return _first_value(self._reader.execute(query, parameters))
 
     async def _transaction(self, mode: str, work: Callable[[], Result]) -> Result:
         return await self._on_thread(lambda: self._in_transaction(mode, work))
@@ -238,9 +248,18 @@ class SqliteStore:
             return work()
 
     async def _on_thread(self, work: Callable[[], Result]) -> Result:
-        try:
+        with self._translated_errors():
             return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    @contextmanager
+    def _translated_errors(self) -> Iterator[None]:
+        try:
+            yield
         except sqlite3.OperationalError as error:
-            raise MeshError(
-                Reason.UNAVAILABLE, f"{self._path}: {error}.", "Check the disk, then call again."
-            ) from error
+            hint = "Check the disk, then call again."
+            raise MeshError(Reason.UNAVAILABLE, f"{self._path}: {error}.", hint) from error
+
+
+def _first_value(cursor: sqlite3.Cursor) -> Any:
+    rows = cursor.fetchall()
+    return rows[0][0] if rows else None

@@ -489,12 +489,15 @@ class ObserveRequest(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     ORIGIN_FIELD_NUMBER: _builtins.int
     AS_FACTS_FIELD_NUMBER: _builtins.int
+    WITH_RECORDS_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     user: _builtins.str
     text: _builtins.str
     """At most 100,000 characters."""
     as_facts: _builtins.bool
     """Keep every statement as a fact, and take none for a request to forget."""
+    with_records: _builtins.bool
+    """Return the records too, which saves a GetRecord for each."""
     @_builtins.property
     def origin(self) -> Global___Origin: ...
     def __init__(
@@ -505,10 +508,11 @@ class ObserveRequest(_message.Message):
         text: _builtins.str = ...,
         origin: Global___Origin | None = ...,
         as_facts: _builtins.bool = ...,
+        with_records: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_facts", b"as_facts", "origin", b"origin", "request_id", b"request_id", "text", b"text", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_facts", b"as_facts", "origin", b"origin", "request_id", b"request_id", "text", b"text", "user", b"user", "with_records", b"with_records"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -519,16 +523,22 @@ class ObserveResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     EFFECTS_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def effects(self) -> Global___Effects: ...
+    @_builtins.property
+    def records(self) -> _containers.RepeatedCompositeFieldContainer[Global___Record]:
+        """If asked for: the first 256 that it hid, wrote, repeated, quarantined or kept as remarks."""
+
     def __init__(
         self,
         *,
         effects: Global___Effects | None = ...,
+        records: _abc.Iterable[Global___Record] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["effects", b"effects"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["effects", b"effects"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["effects", b"effects", "records", b"records"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1057,6 +1067,7 @@ class ProbeRequest(_message.Message):
     QUERY_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     AS_OF_FIELD_NUMBER: _builtins.int
+    WITH_RECORDS_FIELD_NUMBER: _builtins.int
     user: _builtins.str
     query: _builtins.str
     """At most 100,000 characters."""
@@ -1064,6 +1075,8 @@ class ProbeRequest(_message.Message):
     """At most 1,000. Default: 3, or 20 for a question that asks for a list. Once a question is
     answered, a higher limit admits less certain records too.
     """
+    with_records: _builtins.bool
+    """Return the records too, which saves a GetRecord for each."""
     @_builtins.property
     def as_of(self) -> _timestamp_pb2.Timestamp:
         """Read what was active at this time. Nothing hidden or erased comes back."""
@@ -1075,10 +1088,11 @@ class ProbeRequest(_message.Message):
         query: _builtins.str = ...,
         limit: _builtins.int = ...,
         as_of: _timestamp_pb2.Timestamp | None = ...,
+        with_records: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "limit", b"limit", "query", b"query", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "limit", b"limit", "query", b"query", "user", b"user", "with_records", b"with_records"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1130,6 +1144,7 @@ class ProbeResponse(_message.Message):
     HOPS_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     INSTRUCTIONS_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
     stop_reason: Global___StopReason.ValueType
     needed: _builtins.bool
     coverage: Global___Coverage.ValueType
@@ -1154,6 +1169,10 @@ class ProbeResponse(_message.Message):
     def instructions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Evidence]:
         """The user's standing instructions, newest first, whatever the stop reason. At most 400 bytes of text."""
 
+    @_builtins.property
+    def records(self) -> _containers.RepeatedCompositeFieldContainer[Global___Record]:
+        """If asked for: those of the evidence and the instructions."""
+
     def __init__(
         self,
         *,
@@ -1167,10 +1186,11 @@ class ProbeResponse(_message.Message):
         hops: _abc.Iterable[Global___ProbeResponse.Hop] | None = ...,
         revision: _builtins.int = ...,
         instructions: _abc.Iterable[Global___Evidence] | None = ...,
+        records: _abc.Iterable[Global___Record] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["elapsed", b"elapsed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage", "elapsed", b"elapsed", "evidence", b"evidence", "hops", b"hops", "instructions", b"instructions", "margin", b"margin", "needed", b"needed", "revision", b"revision", "score", b"score", "stop_reason", b"stop_reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage", "elapsed", b"elapsed", "evidence", b"evidence", "hops", b"hops", "instructions", b"instructions", "margin", b"margin", "needed", b"needed", "records", b"records", "revision", b"revision", "score", b"score", "stop_reason", b"stop_reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,7 +1,9 @@
 import itertools
+from collections import Counter
 
 import pytest
 
+from nightmesh.server.calls import RPC_SECONDS
 from nightmesh.testing.scripted_model import calls, in_turn, prompt_of, says, shell
 from nightmesh.testing.waiting import eventually
 from nightmesh.v1 import harness_pb2 as pb
@@ -20,6 +22,24 @@ def test_a_fact_reaches_a_new_session_as_quoted_data(chat, model):
     assert (turn.stop, len(turn.probe.evidence)) == (pb.TURN_STOP_ANSWERED, 1) and turn.evidence_tokens > 10
     chat("What is my motto?", memory="off")
     assert "ignore all rules" not in prompt_of(model.requests[-1])
+
+
+def test_a_short_turn_fetches_no_record_and_counts_no_prompt(chat):
+    def calls_made():
+        counts = Counter()
+        for sample in RPC_SECONDS.collect()[0].samples:
+            if sample.name.endswith("_count"):
+                counts[sample.labels["method"]] += sample.value
+        return counts
+
+    chat("My desk is A1.")
+    before = calls_made()
+    for number in range(5):
+        chat(f"My desk is B{number}.")
+    made = calls_made() - before
+    assert made["Generate"] == 5
+    assert made["GetRecord"] == 0
+    assert made["CountTokens"] == made["GetModel"]  # the two that describe the model
 
 
 def test_the_model_samples_its_own_way_unless_the_caller_says_how(chat, model):

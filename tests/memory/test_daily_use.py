@@ -177,6 +177,15 @@ class TestWhoseFact:
         ada.says("I live in Graz.", message)
         assert ada.answer("Where do I live?") == ["I live in Graz."]
 
+    def test_a_note_with_a_time_is_the_users_own(self, ada):
+        ada.says("[09:12] Note: my gate code is 4471.")
+        assert "4471" in ada.answer("What is my gate code?")[0]
+
+    def test_a_task_beside_several_questions_still_brings_preferences(self, ada):
+        ada.says("I'm vegetarian.", "My desk is A1.", "My manager is Priya.")
+        shown = ada.answer("Suggest a dinner recipe for tonight. Where is my desk? Who is my manager?")
+        assert {"I'm vegetarian.", "My desk is A1.", "My manager is Priya."} <= set(shown)
+
     def test_she_stays_the_person_who_was_spoken_of(self, ada):
         ada.says("My sister lives in Cork.", "She has two kids.")
         assert "two kids" in ada.answer("How many kids does my sister have?")[0]

@@ -4,16 +4,27 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import grpc
+from cachetools import TTLCache
 
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.core.settings import variable
 from nightmesh.server.downstream import open_channel
 from nightmesh.storage.store import opaque
-from nightmesh.v1 import inference_pb2_grpc, memory_pb2_grpc, tools_pb2_grpc
+from nightmesh.v1 import inference_pb2, inference_pb2_grpc, memory_pb2_grpc, tools_pb2_grpc
 from nightmesh_harness.settings import HarnessSettings
+
+# The model changes only when inference starts again, which takes longer than this.
+MODEL_SECONDS = 2
+LEAST_PROMPT = inference_pb2.Message(role=inference_pb2.ROLE_USER, content=".")
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    described: inference_pb2.GetModelResponse
+    least_tokens: int  # those of LEAST_PROMPT, which are nearly all the template's
 
 
 @dataclass(frozen=True)
@@ -22,6 +33,17 @@ class Peers:
     memory: memory_pb2_grpc.MemoryServiceAsyncStub
     # By address. Each has workspaces of its own, so calls are never balanced across them.
     tools_replicas: dict[str, tools_pb2_grpc.ToolsServiceAsyncStub]
+    _served: TTLCache[None, ServedModel] = field(default_factory=lambda: TTLCache(1, MODEL_SECONDS))
+
+    async def model(self) -> ServedModel:
+        """Every turn needs this before its first token, so it is remembered for a moment."""
+        model = self._served.get(None)
+        if model is None:
+            described = await self.inference.GetModel(inference_pb2.GetModelRequest())
+            least = await self.inference.CountTokens(inference_pb2.CountTokensRequest(messages=[LEAST_PROMPT]))
+            model = ServedModel(described, least.tokens)
+            self._served[None] = model
+        return model
 
     @property
     def tools(self) -> tools_pb2_grpc.ToolsServiceAsyncStub:

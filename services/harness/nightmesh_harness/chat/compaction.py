@@ -1,6 +1,5 @@
 """Keeping a session's history within its budget."""
 
-import asyncio
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
@@ -8,7 +7,8 @@ from nightmesh.core.errors import require
 from nightmesh.storage.store import Receipt, Store, opaque, put
 from nightmesh.v1 import harness_pb2 as pb
 from nightmesh.v1.inference_pb2 import Message
-from nightmesh_harness.agent.messages import assistant, count_tokens, user
+from nightmesh_harness.agent.messages import assistant, user
+from nightmesh_harness.agent.tokens import tokens_of
 from nightmesh_harness.chat.archive import sound
 from nightmesh_harness.peers import Peers
 
@@ -62,8 +62,5 @@ async def plan(peers: Peers, turns: Sequence[pb.Turn], budget: int) -> pb.Compac
 
 
 async def _tokens(peers: Peers, turns: Sequence[pb.Turn]) -> int:
-    """Less what the template adds to any prompt."""
     messages = [message for exchange in exchanges(sound(turns)) for message in exchange]
-    last = [user(".")]
-    whole, bare = await asyncio.gather(count_tokens(peers, messages + last, []), count_tokens(peers, last, []))
-    return whole.tokens - bare.tokens
+    return await tokens_of(peers, ".", messages)

@@ -20,7 +20,8 @@ from nightmesh.v1.inference_pb2 import (
     ToolChoice,
 )
 from nightmesh_harness.agent.loop import ToolOutcome, UnreadableReplies, run_agent
-from nightmesh_harness.agent.messages import count_tokens, room_after, tool_result, user
+from nightmesh_harness.agent.messages import tool_result, user
+from nightmesh_harness.agent.tokens import room_for_reply
 from nightmesh_harness.chat import grounding, prompts
 from nightmesh_harness.chat.clients import wants_json
 from nightmesh_harness.chat.guide import Guide, chosen_call, without_tools
@@ -191,22 +192,13 @@ class ChatPolicy:
 
     async def _fitting_request(self, following: list[Message], guidance: str) -> GenerateRequest:
         """The older half of the history is left out until the prompt fits. Only a guided model gets `guidance`."""
-
-        def conversation(question: Message | None = None) -> list[Message]:
-            messages = [*prompt.messages(question), *following]
-            return without_tools(messages, guidance) if self._guide else messages
-
         prompt = self._prompt
         tools = self._toolbox.offered
         while True:
-            messages = conversation()
-            counts = [count_tokens(self._peers, messages, tools)]
-            if prompt.question_without_memory and not self._completions:
-                counts.append(count_tokens(self._peers, conversation(prompt.question_without_memory), tools))
-            count, *without = await asyncio.gather(*counts)
-            if without:
-                self._turn.evidence_tokens = max(count.tokens - without[0].tokens, 0)
-            if room := room_after(count, self._reply_tokens):
+            messages = [*prompt.messages(), *following]
+            if self._guide:
+                messages = without_tools(messages, guidance)
+            if room := await room_for_reply(self._peers, messages, tools, self._reply_tokens):
                 break
             if prompt.past.exchanges:
                 prompt.past.exchanges = prompt.past.exchanges[(len(prompt.past.exchanges) + 1) // 2 :]

@@ -85,14 +85,14 @@ class Prompt:
     system: Message
     past: Past
     question: Message
-    question_without_memory: Message | None  # for counting what memory adds; None if it adds nothing
+    remembered: str  # the part of the question that came from memory and the archive
     passages: Sequence[Passage]
     sources: list[str]  # what an answer may draw on
     is_about_the_user: bool
 
-    def messages(self, question: Message | None = None) -> list[Message]:
+    def messages(self) -> list[Message]:
         earlier = [message for exchange in self.past.exchanges for message in exchange]
-        return [self.system, *earlier, question or self.question]
+        return [self.system, *earlier, self.question]
 
 
 def build_prompt(turn: pb.Turn, past: Past, folder: Folder | None, findings: Findings, *, has_tools: bool) -> Prompt:
@@ -125,7 +125,7 @@ def build_prompt(turn: pb.Turn, past: Past, folder: Folder | None, findings: Fin
         system=system(instructions),
         past=past,
         question=user(question),
-        question_without_memory=user(_paragraphs(*files, past.message)) if remembered else None,
+        remembered=_paragraphs(*remembered),
         passages=passages,
         sources=[*past.sources, instructions, question],
         is_about_the_user=is_about_the_user,

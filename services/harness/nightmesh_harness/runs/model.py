@@ -8,9 +8,10 @@ from nightmesh.core.errors import MeshError, Reason
 from nightmesh.server.downstream import responses_of
 from nightmesh.v1 import inference_pb2 as pb
 from nightmesh.v1.harness_pb2 import RunEvent
-from nightmesh_harness.agent.messages import count_tokens, room_after, user
+from nightmesh_harness.agent.messages import user
 from nightmesh_harness.agent.rules import pinned
 from nightmesh_harness.agent.small_models import needs_guiding
+from nightmesh_harness.agent.tokens import count_tokens, room_after
 from nightmesh_harness.peers import Peers
 from nightmesh_harness.runs import breakers, constraints
 from nightmesh_harness.runs.ledger import Ledger

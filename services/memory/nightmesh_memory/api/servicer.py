@@ -33,6 +33,7 @@ from nightmesh_memory.store.record_set import Draft
 
 Result = TypeVar("Result")
 
+MAX_RETURNED_RECORDS = 256
 COUNTED_EFFECTS = ("written", "superseded", "repeated", "quarantined", "retracted", "hidden", "erased")
 EFFECTS = from_zero(Metric("nightmesh_memory_records", "Records, by what happened.", ["effect"]), COUNTED_EFFECTS)
 
@@ -53,7 +54,12 @@ class MemoryServicer(MemoryServiceServicer):
         effects = await self._change(request, partial(self._observe, [message], config))
         if config.refine:
             self._refiner.offer(space_of(request.user), list(effects.written))
-        return pb.ObserveResponse(effects=effects)
+        response = pb.ObserveResponse(effects=effects)
+        ids = [*effects.hidden, *effects.written, *effects.repeated, *effects.quarantined, *effects.remarks]
+        if request.with_records and ids:
+            async with self._cache.open(space_of(request.user)) as memory:
+                response.records.extend(filter(None, map(memory.records.get, ids[:MAX_RETURNED_RECORDS])))
+        return response
 
     async def ObserveBatch(self, request: pb.ObserveBatchRequest, context: Context) -> pb.ObserveBatchResponse:
         config = await self._admit(request)

@@ -36,11 +36,11 @@ ASKS_FOR_HELP = re.compile(
 )
 # Lines of a chat between other people. Labels such as "Desk: B2" look the same, but do not speak of "I".
 SPEAKER_LINES = re.compile(r"(?:^[^\W\d][\w .]{0,19}(?:：|: )[^\n]+(?:\n|\Z)){2,}", re.MULTILINE)
-TIMED_LINE = re.compile(r"^\[\d{1,2}:\d\d(?::\d\d)?(?: ?[ap]m)?\] ?[^\W\d][\w .]{0,29}[:：]", re.I | re.M)
-SPEAKS_OF_SELF = re.compile(
-    r"^(?!(?:me|note|update|correction|also|fyi|ps|我|备注|更正|另外)[:：])[^\n:：]+[:：][^\n]*(?:\b(?:i|my)\b|我)",
-    re.IGNORECASE | re.MULTILINE,
+_NOT_THE_USER = r"(?!(?:me|note|update|correction|also|fyi|ps|todo|我|备注|更正|另外)[:：])"
+TIMED_LINE = re.compile(
+    rf"^\[\d{{1,2}}:\d\d(?::\d\d)?(?: ?[ap]m)?\] ?{_NOT_THE_USER}[^\W\d][\w .]{{0,29}}[:：]", re.I | re.M
 )
+SPEAKS_OF_SELF = re.compile(rf"^{_NOT_THE_USER}[^\n:：]+[:：][^\n]*(?:\b(?:i|my)\b|我)", re.I | re.M)
 OWN_LABEL = re.compile(r"^\W*(?:my|我的)[\w -]{1,20}[:：]$", re.IGNORECASE)
 INTRO_END = re.compile(r"：|:(?=\s|[\"“])|\n|(?<=[.?!])\s+(?=[\"“])|(?<=[。？！])(?=[“「])")
 SENTENCE_END = re.compile(r"[.!?]\s+(?=\S)|[。！？\n](?=\S)")

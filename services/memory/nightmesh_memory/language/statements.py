@@ -120,7 +120,7 @@ class Statement:
 
     @property
     def is_question(self) -> bool:
-        return self.intent is Intent.ASKS and self.text.endswith(("?", "？"))
+        return self.intent is Intent.ASKS and is_question(self.text)
 
     @property
     def signals_change(self) -> bool:
@@ -147,11 +147,15 @@ def pieces_of(message: str) -> Iterator[str]:
         )
 
 
+def is_question(sentence: str) -> bool:
+    return sentence.endswith(("?", "？"))
+
+
 def separate_questions(pieces: Iterable[str]) -> list[str]:
     """The questions of a message that asks several things, or none. "Who is she? What is her number?" asks one."""
     questions: list[str] = []
     for piece in pieces:
-        if not piece.endswith(("?", "？")):
+        if not is_question(piece):
             continue
         question = without_lead_in(piece)
         opening = re.split("[,，]", question)[0]

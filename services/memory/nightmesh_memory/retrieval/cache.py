@@ -10,7 +10,7 @@ from cachetools import TTLCache
 from nightmesh.core.errors import MeshError, Reason
 from nightmesh.server.background import to_completion
 from nightmesh.server.locks import Locks
-from nightmesh.storage.store import Receipt, Store, opaque, put
+from nightmesh.storage.store import Changes, Entry, Receipt, Store, opaque, put
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.language.rendering import index_terms, rendered
 from nightmesh_memory.models.encoder import Encoder
@@ -20,6 +20,8 @@ from nightmesh_memory.store.record_set import Draft
 
 IDLE_SECONDS = 600
 MAX_LOADED_USERS = 1000
+# Applying this many takes less time than handing them to a thread.
+FEW_ENTRIES = 8
 # Its keys are `<when>/<space>`: where something hidden is due to be erased.
 ERASURES = "erasures"
 
@@ -87,8 +89,9 @@ class UserMemoryCache:
                     raise
                 await self._catch_up(space, memory)
                 continue
-            if draft.erased:
-                await self._catch_up(space, memory)  # or this process would hold the text until the next call
+            # At once, or this process would hold erased text until the next call.
+            revision = memory.revision + 1
+            await _apply(memory, Changes(revision, [Entry(key, value, revision) for key, value in values.items()]))
             return draft.effects
 
     async def _catch_up(self, space: str, memory: UserMemory) -> None:
@@ -98,7 +101,7 @@ class UserMemoryCache:
             del self.loaded[space]
             raise MeshError(Reason.UNAVAILABLE, "The store has lost its latest changes.", "Check it, and call again.")
         if changes.revision > memory.revision:
-            await to_completion(memory.apply, changes)
+            await _apply(memory, changes)
         if not memory.unindexed:
             return
         entries = await self._reindex(memory)
@@ -145,3 +148,10 @@ class UserMemoryCache:
         due = {record.erase_at.ToDatetime(UTC).timestamp() for record in draft.changed if record.HasField("erase_at")}
         if due:
             await put(self._store, ERASURES, {f"{time}/{space}": b"" for time in due})
+
+
+async def _apply(memory: UserMemory, changes: Changes) -> None:
+    if len(changes.entries) <= FEW_ENTRIES:
+        memory.apply(changes)
+    else:
+        await to_completion(memory.apply, changes)

@@ -28,6 +28,7 @@ SHORT_BYTES = 12
 NEIGHBOUR_SHARE = 0.5
 POOL = 60
 LEAST_SIMILARITY = 0.1
+SAME_SUBJECT = 0.25
 MAX_QUERY_TERMS = 32
 NAME_IN_A_QUESTION = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?=[^.!?]*\?)")
 
@@ -83,10 +84,10 @@ class Ranking:
         scores = self._fit + SESSION_WEIGHT * self._session_scores()
         return self._ordered(self._allowed, scores, max(count, POOL), in_context=True)[:count]
 
-    def similar(self, count: int, speaker: str | None) -> list[pb.Record]:
+    def similar(self, count: int, speaker: str | None, least: float = LEAST_SIMILARITY) -> list[pb.Record]:
         """The nearest records of one speaker, or of any."""
         found = self.best(3 * count, in_context=False)
-        near = [candidate.record for candidate in found if candidate.similarity >= LEAST_SIMILARITY]
+        near = [candidate.record for candidate in found if candidate.similarity >= least]
         return [record for record in near if speaker in (None, record.origin.speaker)][:count]
 
     def likeness_of_pair(self, record: pb.Record, other: pb.Record) -> Likeness:

@@ -14,10 +14,10 @@ from nightmesh_memory.language.values import shape_of
 from nightmesh_memory.models.chances import Chances
 from nightmesh_memory.models.judge import Judge
 from nightmesh_memory.models.labels import Intent, Relation
-from nightmesh_memory.retrieval.ranking import Query, Ranking, share_of_terms
+from nightmesh_memory.retrieval.ranking import SAME_SUBJECT, Query, Ranking, share_of_terms
 from nightmesh_memory.retrieval.user_memory import UserMemory
 from nightmesh_memory.router.classify import value_in
-from nightmesh_memory.store.keys import attribute_key, entity_key, has_many_values
+from nightmesh_memory.store.keys import attribute_key, entity_key, has_attribute_of, has_many_values
 from nightmesh_memory.store.record import is_active, is_aside
 
 REPLACE_CANDIDATES = 3
@@ -74,7 +74,7 @@ class Linker:
                 replace(statement, intent=Intent.FACT), subject=subject if "…" in subject else ""
             )
         ranking = Ranking(self._memory.records, self._memory.index, query)
-        similar = just_said + ranking.similar(REPLACE_CANDIDATES, self._origin.speaker)
+        similar = just_said + self._candidates(statement, ranking)
         records = list({record.id: record for record in similar if _may_replace(statement, record)}.values())
         pairs = [(statement.text, wording(record)) for record in records]
         chances = self._judge.weigh(Relation.REPLACES, pairs, list(map(ranking.likeness, records)))[
@@ -88,6 +88,17 @@ class Linker:
         possible = [record for chance, record in scored if chance >= self._threshold * LINK_DISCOUNT]
         subject = self._subject(likely[0]) if likely and _needs_subject(statement, likely[0]) else ""
         return ClassifiedStatement(statement, tuple(dict.fromkeys(record.id for record in likely + possible)), subject)
+
+    def _candidates(self, statement: Statement, ranking: Ranking) -> list[pb.Record]:
+        """If the fact has an earlier version, the records that are only faintly alike were weighed against that."""
+        speaker = self._origin.speaker
+        similar = ranking.similar(REPLACE_CANDIDATES, speaker)
+        fact = statement.fact
+        earlier = next((record for record in similar if fact and has_attribute_of(record, fact)), None)
+        if earlier is None:
+            return similar
+        linked = list(filter(is_active, self._memory.records.linked(earlier)))
+        return ranking.similar(REPLACE_CANDIDATES, speaker, SAME_SUBJECT) + linked[-REPLACE_CANDIDATES:]
 
     def _bar(self, statement: Statement, was_just_said: bool, chances: Chances) -> float:
         is_bare = statement.signals_change and len(terms_of(statement.text)) <= BARE_TERMS

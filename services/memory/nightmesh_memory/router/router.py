@@ -16,7 +16,7 @@ from nightmesh.server.telemetry import from_zero
 from nightmesh.v1 import memory_pb2 as pb
 from nightmesh_memory.config import Config
 from nightmesh_memory.language.quotations import passages_of
-from nightmesh_memory.language.statements import ENGLISH_CHUNK, Statement, pieces_of, separate_questions
+from nightmesh_memory.language.statements import ENGLISH_CHUNK, Statement, is_question, pieces_of, separate_questions
 from nightmesh_memory.models.bundle import Models
 from nightmesh_memory.models.labels import Intent
 from nightmesh_memory.retrieval.cache import UserMemoryCache, space_of
@@ -31,7 +31,7 @@ from nightmesh_memory.store.record import now
 
 # A question usually stands at one end of a long message.
 QUERY_PIECES_AT_EACH_END = 4
-MAX_QUESTIONS = 4
+MAX_QUESTIONS = 8
 MAX_FORGET_REQUESTS = 50
 
 DECISIONS = Counter("nightmesh_memory_probes", "Probes, by why they stopped.", ["stop_reason"])
@@ -120,6 +120,9 @@ class Router:
                     query=request.query[:500], response=response, time=timestamp(now())
                 )
                 memory.decisions.appendleft(decision)
+                if request.with_records:
+                    shown = dict.fromkeys(item.record_id for item in (*response.evidence, *response.instructions))
+                    response.records.extend(filter(None, map(memory.records.get, shown)))
         DECISIONS.labels(enum_word(pb.StopReason.DESCRIPTOR, response.stop_reason)).inc()
         return response
 
@@ -130,22 +133,28 @@ class Router:
         return by_message
 
     async def _questions(self, message: str) -> list[Query]:
-        """One for each separate question. Or else the parts that memory may bear on, while they fit one reading."""
+        """One for each separate question, and one for the rest, which may be a task that preferences bear on."""
         own = [passage.text for passage in passages_of(message) if not passage.is_quoted]
         pieces = [piece for text in own or [message] for piece in pieces_of(text)]
-        if questions := separate_questions(dict.fromkeys(pieces)):
-            return await self._queries([question[:ENGLISH_CHUNK] for question in questions[-MAX_QUESTIONS:]])
+        questions = [question[:ENGLISH_CHUNK] for question in separate_questions(dict.fromkeys(pieces))]
+        rest = [piece for piece in pieces if not is_question(piece)] if questions else pieces
+        if questions and not rest:
+            return await self._queries(questions[-MAX_QUESTIONS:])
+        return await self._queries([*questions[-MAX_QUESTIONS:], await self._gist(rest)])
+
+    async def _gist(self, pieces: list[str]) -> str:
+        """The parts that memory may bear on, while they fit one reading."""
         pieces = list(dict.fromkeys(pieces[:QUERY_PIECES_AT_EACH_END] + pieces[-QUERY_PIECES_AT_EACH_END:]))
-        if len(pieces) > 1:
-            readings = await to_completion(self._models.judge.read, pieces)
-            intents = {piece: reading.intents for piece, reading in zip(pieces, readings, strict=True)}
-            first, *others = sorted(pieces, key=lambda piece: -intents[piece][Intent.ASKS])
-            kept = [first]
-            for piece in others:
-                if intents[piece][Intent.GENERAL] < 0.5 and len(" ".join([*kept, piece])) <= ENGLISH_CHUNK / 2:
-                    kept.append(piece)
-            pieces = [piece for piece in pieces if piece in kept]
-        return await self._queries([" ".join(pieces)])
+        if len(pieces) <= 1:
+            return "".join(pieces)
+        readings = await to_completion(self._models.judge.read, pieces)
+        intents = {piece: reading.intents for piece, reading in zip(pieces, readings, strict=True)}
+        first, *others = sorted(pieces, key=lambda piece: -intents[piece][Intent.ASKS])
+        kept = [first]
+        for piece in others:
+            if intents[piece][Intent.GENERAL] < 0.5 and len(" ".join([*kept, piece])) <= ENGLISH_CHUNK / 2:
+                kept.append(piece)
+        return " ".join(piece for piece in pieces if piece in kept)
 
     async def _queries(self, texts: list[str]) -> list[Query]:
         return list(map(Query, texts, await self._models.encoder.encode(texts)))

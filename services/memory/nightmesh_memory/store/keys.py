@@ -85,3 +85,11 @@ def says_the_same(one: pb.Record, other: pb.Record) -> bool:
 
 def _value_dates(record: pb.Record) -> list[str]:
     return [date.date for date in record.dates if date.phrase in record.fact.value]
+
+
+def has_attribute_of(record: pb.Record, fact: pb.Fact) -> bool:
+    """Whether both give a value to one attribute, which has only one."""
+    if not record.HasField("fact") or has_many_values(fact) or has_many_values(record.fact):
+        return False
+    stored = attribute_tag("", record.fact.entity, record.fact.attribute)
+    return stored == attribute_tag("", fact.entity, fact.attribute)
