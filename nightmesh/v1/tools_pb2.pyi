@@ -529,6 +529,8 @@ class CommandResult(_message.Message):
         LIMIT_MEMORY: CommandResult._Limit.ValueType  # 2
         LIMIT_PROCESSES: CommandResult._Limit.ValueType  # 3
         LIMIT_OUTPUT: CommandResult._Limit.ValueType  # 4
+        LIMIT_DISK: CommandResult._Limit.ValueType  # 5
+        """It took more than half of the space that was free when it began."""
 
     class Limit(_Limit, metaclass=_LimitEnumTypeWrapper): ...
     LIMIT_UNSPECIFIED: CommandResult.Limit.ValueType  # 0
@@ -537,6 +539,8 @@ class CommandResult(_message.Message):
     LIMIT_MEMORY: CommandResult.Limit.ValueType  # 2
     LIMIT_PROCESSES: CommandResult.Limit.ValueType  # 3
     LIMIT_OUTPUT: CommandResult.Limit.ValueType  # 4
+    LIMIT_DISK: CommandResult.Limit.ValueType  # 5
+    """It took more than half of the space that was free when it began."""
 
     EXIT_CODE_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int

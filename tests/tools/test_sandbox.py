@@ -1,12 +1,18 @@
 """One suite for both tiers. Every file and listener that a command reaches for is made by the test."""
 
+import errno
+import re
 import shlex
+import shutil
 import socket
+import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
+import pyseccomp
 import pytest
 
 import nightmesh
@@ -283,6 +289,37 @@ def test_no_datagram_or_unix_socket_leads_out(workspace, secret):
         for listener in (udp, unix):
             with pytest.raises(BlockingIOError):
                 listener.recv(1, socket.MSG_DONTWAIT)
+
+
+def test_a_command_sees_its_own_processes_and_the_machine_but_no_other_command_line(workspace, marker):
+    with subprocess.Popen(["sleep", marker]) as other:
+        ways = f"cat /proc/*/cmdline; ln -s /proc/{other.pid} link; cat link/cmdline; cd /proc; cat {other.pid}/cmdline"
+        seen = workspace.run(f"sleep 600.5 & sleep 0.05; {ways}").output
+        other.kill()
+    assert marker not in seen
+    assert re.search(r"sleep\W?600\.5", seen)
+    by_descriptor = "import os; os.open('status', os.O_RDONLY, dir_fd=os.open('/proc/self', os.O_RDONLY))"
+    result = workspace.run(
+        f"head -qc1 /proc/cpuinfo /proc/mounts /proc/net/dev /proc/$$/stat && {python(by_descriptor)}"
+    )
+    assert result.exit_code == 0, result.output
+
+
+def test_a_command_cannot_use_the_kernels_keyring(workspace):
+    keyctl = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, "keyctl")
+    # It asks for the id of its own process's keyring, and has one made.
+    script = f"from ctypes import *; CDLL(None, use_errno=True).syscall({keyctl}, 0, -2, 1); print(get_errno())"
+    assert workspace.run(python(script)).output == f"{errno.EPERM}\n"
+
+
+def test_a_command_may_take_half_of_the_free_space(workspace, monkeypatch):
+    def small_disk(_):
+        return SimpleNamespace(free=20 * 2**20 - sum(path.stat().st_size for path in workspace.root.iterdir()))
+
+    monkeypatch.setattr(shutil, "disk_usage", small_disk)
+    fill = "for n in $(seq {}); do head -c 1000000 /dev/zero > $n; done; sleep {}"
+    assert workspace.run(fill.format(3, 0.3)).limit == Result.LIMIT_UNSPECIFIED
+    assert workspace.run(fill.format(15, 60)).limit == Result.LIMIT_DISK
 
 
 def test_a_command_cannot_signal_a_process_outside(workspace, marker):

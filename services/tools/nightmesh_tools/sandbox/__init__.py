@@ -4,13 +4,12 @@ import shutil
 import sys
 
 from nightmesh.core.errors import MeshError, Reason
-from nightmesh_tools.sandbox.bubblewrap import Bubblewrap
 from nightmesh_tools.sandbox.runner import Runner
 from nightmesh_tools.sandbox.tier import Tier, Unconfined
 from nightmesh_tools.settings import ToolsSettings
 
 INSTALL_HINT = (
-    "Install bubblewrap (`sudo apt install bubblewrap`), or use Linux 6.2 or later with libseccomp. "
+    "Install bubblewrap (`sudo apt install bubblewrap`), or use Linux 6.2 or later. Both need libseccomp. "
     "To let the model's commands run with all of your rights, set NIGHTMESH_SANDBOX=none."
 )
 
@@ -34,12 +33,13 @@ def _tier(name: str) -> Tier:
         return Unconfined()
     if sys.platform != "linux":
         raise OSError("it needs Linux")
-    if name == "bubblewrap":
-        if not (program := shutil.which("bwrap")):
-            raise OSError("it is not installed")
-        return Bubblewrap(program)
     try:
+        from nightmesh_tools.sandbox.bubblewrap import Bubblewrap
         from nightmesh_tools.sandbox.landlock import Landlock
     except RuntimeError as error:  # pyseccomp looks for libseccomp on import
         raise OSError(str(error)) from error
-    return Landlock()
+    if name == "landlock":
+        return Landlock()
+    if not (program := shutil.which("bwrap")):
+        raise OSError("it is not installed")
+    return Bubblewrap(program)

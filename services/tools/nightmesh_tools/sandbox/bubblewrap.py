@@ -1,11 +1,13 @@
 """The bubblewrap tier: new user, mount, process and network namespaces."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from nightmesh.v1 import tools_pb2 as pb
+from nightmesh_tools.sandbox.seccomp import bubblewrap_filter
 from nightmesh_tools.sandbox.tier import SYSTEM_PATHS, ChildProcess, Command, Grants, Running, spawn
 
 # With --as-pid-1 the command's shell is the namespace's init, so the kernel has ended every other
@@ -18,6 +20,7 @@ class Bubblewrap:
     kind = pb.SANDBOX_BUBBLEWRAP
 
     def __init__(self, program: str) -> None:
+        self._filter = bubblewrap_filter()
         self._common = [program, *ISOLATION.split(), "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/var/tmp"]
         for path in SYSTEM_PATHS:
             # A link costs less than a mount.
@@ -35,7 +38,13 @@ class Bubblewrap:
         options = [*_mounts(grants), "--remount-ro", "/", "--chdir", str(grants.workspace)]
         if grants.network:
             options.append("--share-net")
-        return _Namespace(await spawn([*self._common, *options, "--"], command, output))
+        rules = os.memfd_create("seccomp")
+        try:
+            os.pwrite(rules, self._filter, 0)
+            wrapper = [*self._common, *options, "--seccomp", str(rules), "--"]
+            return _Namespace(await spawn(wrapper, command, output, [rules]))
+        finally:
+            os.close(rules)
 
 
 class _Namespace(ChildProcess):

@@ -59,7 +59,7 @@ class Landlock:
         self._filter = json.dumps(describe_filter())
         self._launcher = _Launcher(self._filter)
         self._system_names = [*DEVICES, *map(str, SYSTEM_PATHS)]
-        self._system = sorted({"/proc", *(str(path.resolve()) for path in SYSTEM_PATHS)})
+        self._system = sorted({str(path.resolve()) for path in SYSTEM_PATHS})
 
     def limits(self, *, network: bool) -> list[str]:
         return [TEMPORARY_LIMIT, FEATURES_LIMIT] if network else [TEMPORARY_LIMIT, FEATURES_LIMIT, NETWORK_LIMIT]

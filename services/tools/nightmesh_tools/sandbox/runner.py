@@ -8,13 +8,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import psutil
-
 from nightmesh.core.errors import require
 from nightmesh.server.background import to_completion
 from nightmesh.v1.tools_pb2 import CommandResult
 from nightmesh_tools.excerpt import Excerpt
 from nightmesh_tools.sandbox.credentials import Secrets
+from nightmesh_tools.sandbox.footprint import DiskWatch, footprint_of
 from nightmesh_tools.sandbox.mirrors import Mirrors, read_mirrors
 from nightmesh_tools.sandbox.output import Output
 from nightmesh_tools.sandbox.setup_folder import SetupFolder
@@ -157,11 +156,12 @@ class Runner:
             memory_bytes=self._settings.command_memory_mb * MIB,
             file_bytes=self._settings.command_file_mb * MIB,
         )
+        disk = DiskWatch(access.workspace, scratch)
         with Output(secrets) as output:
             running = await self.tier.start(command, output.writer)
             ended = asyncio.create_task(running.wait())
             try:
-                limit = await self._watch(running.pid, ended, output.excerpt, time.monotonic() + seconds)
+                limit = await self._watch(running.pid, ended, output.excerpt, disk, time.monotonic() + seconds)
             finally:
                 while not ended.done():
                     running.stop()
@@ -170,7 +170,7 @@ class Runner:
         return CommandResult(exit_code=ended.result(), output=str(excerpt), dropped_bytes=excerpt.dropped, limit=limit)
 
     async def _watch(
-        self, pid: int, ended: asyncio.Task[int], output: Excerpt, deadline: float
+        self, pid: int, ended: asyncio.Task[int], output: Excerpt, disk: DiskWatch, deadline: float
     ) -> CommandResult.Limit.ValueType:
         """Wait for the command to end, or to pass a limit that no single process's ulimit can hold."""
         while True:
@@ -181,11 +181,13 @@ class Runner:
                 return CommandResult.LIMIT_TIME
             if output.size > self._settings.command_output_mb * MIB:
                 return CommandResult.LIMIT_OUTPUT
-            processes, memory = await asyncio.to_thread(_footprint, pid)
-            if processes > self._settings.command_processes:
+            footprint = await asyncio.to_thread(footprint_of, pid)
+            if footprint.processes > self._settings.command_processes:
                 return CommandResult.LIMIT_PROCESSES
-            if memory > self._settings.command_memory_mb * MIB:
+            if footprint.memory_bytes > self._settings.command_memory_mb * MIB:
                 return CommandResult.LIMIT_MEMORY
+            if disk.is_overdrawn(footprint.written_bytes):
+                return CommandResult.LIMIT_DISK
 
 
 def _check_command(command: str) -> None:
@@ -212,15 +214,3 @@ def _environment(access: _Access, temporary_folder: Path) -> dict[str, str]:
         "YARN_ENABLE_TELEMETRY": "0",
         **access.variables,
     }
-
-
-def _footprint(pid: int) -> tuple[int, int]:
-    """How many processes descend from `pid`, and the memory that they hold."""
-    children = []
-    memory = 0
-    with suppress(psutil.Error):
-        children = psutil.Process(pid).children(recursive=True)
-    for child in children:
-        with suppress(psutil.Error):
-            memory += child.memory_info().rss
-    return len(children), memory

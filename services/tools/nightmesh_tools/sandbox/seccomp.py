@@ -1,4 +1,4 @@
-"""The Landlock tier's seccomp filter: which system calls are refused, and which go to the supervisor."""
+"""The seccomp filters: which system calls each tier refuses, and which go to Landlock's supervisor."""
 
 import errno
 import socket
@@ -9,9 +9,11 @@ import pyseccomp
 
 from nightmesh_tools.sandbox.supervisor.launcher import HANDLERS
 
-# Ways to other processes, or round the socket rules, that Landlock does not see.
-DENIED_CALLS = """io_uring_setup io_uring_enter io_uring_register keyctl add_key request_key shmget shmat shmctl
-    msgget msgsnd msgrcv msgctl semget semop semtimedop semctl mq_open mq_unlink bpf perf_event_open userfaultfd
+# The user's keyring, which no namespace hides, and the parts of the kernel that exploits most often use.
+DENIED_IN_BOTH = """keyctl add_key request_key io_uring_setup io_uring_enter io_uring_register bpf perf_event_open
+    userfaultfd"""
+# Ways to other processes that Landlock does not see.
+DENIED_CALLS = """shmget shmat shmctl msgget msgsnd msgrcv msgctl semget semop semtimedop semctl mq_open mq_unlink
     unshare setns"""
 # An extended attribute can hold an access list, which sets a file's mode. Programs cope with a disk that has none.
 UNSUPPORTED_CALLS = "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr"
@@ -29,8 +31,16 @@ NOTIFY = 0x7FC00000
 LOW_BITS = 0xFFFFFFFF
 
 
+def bubblewrap_filter() -> bytes:
+    rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+    if pyseccomp.system_arch() == pyseccomp.Arch.X86_64:  # or a 32-bit program would be killed
+        rules.add_arch(pyseccomp.Arch.X86)
+    _refuse(rules, DENIED_IN_BOTH)
+    return _compiled(rules)
+
+
 def describe_filter() -> dict[str, Any]:
-    """The filter, as the launcher takes it."""
+    """Landlock's filter, as the launcher takes it."""
     rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
     _add_refusals(rules)
     # A call that this architecture lacks has a negative number.
@@ -38,17 +48,26 @@ def describe_filter() -> dict[str, Any]:
     for name, number in numbers.items():
         conditions = [_masked(STAT_FLAGS_ARGUMENT[name], AT_EMPTY_PATH, 0)] if name in STAT_FLAGS_ARGUMENT else []
         rules.add_rule(NOTIFY, number, *conditions)
+    return {"instructions": _compiled(rules).hex(), "numbers": numbers, "seccomp_number": _number("seccomp")}
+
+
+def _compiled(rules: Any) -> bytes:
     with tempfile.TemporaryFile() as program:
         rules.export_bpf(program)
         program.seek(0)
-        return {"instructions": program.read().hex(), "numbers": numbers, "seccomp_number": _number("seccomp")}
+        return program.read()
+
+
+def _refuse(rules: Any, names: str) -> None:
+    for name in names.split():
+        rules.add_rule(pyseccomp.ERRNO(errno.EPERM), name)
 
 
 def _add_refusals(rules: Any) -> None:
     refuse = pyseccomp.ERRNO(errno.EPERM)
     unsupported = pyseccomp.ERRNO(errno.EOPNOTSUPP)
-    for name in DENIED_CALLS.split():
-        rules.add_rule(refuse, name)
+    _refuse(rules, DENIED_IN_BOTH)
+    _refuse(rules, DENIED_CALLS)
     for name in UNSUPPORTED_CALLS.split():
         rules.add_rule(unsupported, name)
     for name in MISSING_CALLS.split():

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,7 +87,9 @@ class ChildProcess:
             os.killpg(self.pid, signal.SIGKILL)
 
 
-async def spawn(wrapper: list[str], command: Command, output: int) -> asyncio.subprocess.Process:
+async def spawn(
+    wrapper: list[str], command: Command, output: int, descriptors: Sequence[int] = ()
+) -> asyncio.subprocess.Process:
     """Start `wrapper`, with the command and its limits as the last arguments."""
     limits = f"ulimit -c 0; ulimit -f {command.file_bytes // 512}; ulimit -d {command.memory_bytes // 1024}"
     # The command is an argument, never part of this script. The last `exit` keeps sh from becoming it.
@@ -101,6 +104,7 @@ async def spawn(wrapper: list[str], command: Command, output: int) -> asyncio.su
         stdin=subprocess.DEVNULL,
         stdout=output,
         stderr=output,
+        pass_fds=descriptors,
         start_new_session=True,
     )
 

@@ -1,6 +1,6 @@
 """Files that a command may use although no Landlock rule can grant them, and files that it should not notice.
 
-The first are what it creates in /tmp and /dev/shm, and a writable folder that holds a read-only `.git`.
+The first are what it creates in /tmp and /dev/shm, its part of /proc, and a writable folder with a read-only `.git`.
 The second are the machine's other files: many programs fail on a settings file that exists and cannot be read.
 Every other call is left to Landlock, and so is one whose path cannot be worked out.
 """
@@ -14,9 +14,10 @@ import stat
 from collections.abc import Callable
 from contextlib import suppress
 
-from .calls import Call
+from .calls import Call, signed
 from .kernel import checked, libc, refusal
 from .paths import AT_FDCWD, Boundary, Entry, Handle, callers_path
+from .proc import is_open_to_command
 
 AT_REMOVEDIR = 0x200
 AT_SYMLINK_FOLLOW = 0x400
@@ -43,7 +44,8 @@ class Files:
     def openat(self, call: Call, folder: int, path: int, flags: int, mode: int, *_: int) -> None:
         flags &= 0x7FFFFFFF
         name = _name_at(call, path)
-        is_plain = not (flags & os.O_CREAT or self._boundary.has_ungranted_files)
+        may_be_in_proc = signed(folder) != AT_FDCWD and not name.startswith("/")
+        is_plain = not (flags & os.O_CREAT or self._boundary.has_ungranted_files or may_be_in_proc)
         if not name or (is_plain and self._is_plainly_readable(name)):
             call.leave_to_landlock()
             return
@@ -155,9 +157,10 @@ class Files:
         call.succeed()
 
     def _open_existing(self, call: Call, found: Handle, flags: int) -> None:
+        only_reads = flags & (os.O_ACCMODE | os.O_TRUNC) == os.O_RDONLY
         # Removing a folder's tree starts with opening its parent.
-        lists_shared_folder = self._boundary.is_shared_folder(found.path) and flags & os.O_ACCMODE == os.O_RDONLY
-        if flags & os.O_PATH or not (lists_shared_folder or self._is_own_but_ungranted(found)):
+        may_read = self._boundary.is_shared_folder(found.path) or _is_own_in_proc(found)
+        if flags & os.O_PATH or not ((only_reads and may_read) or self._is_own_but_ungranted(found)):
             if not flags & os.O_CREAT:
                 self._hide_if_unreadable(found)
             is_listing = stat.S_ISDIR(found.status.st_mode) and not flags & (os.O_PATH | os.O_ACCMODE | os.O_CREAT)
@@ -203,9 +206,8 @@ class Files:
         return not name.startswith("/") or self._boundary.is_readable(name)
 
     def _is_unreadable(self, found: Handle) -> bool:
-        return not (
-            found.is_nameless or self._boundary.is_readable(found.path) or self._boundary.may_change(found.path)
-        )
+        is_shown = self._boundary.is_readable(found.path) or self._boundary.may_change(found.path)
+        return not (found.is_nameless or is_shown or _is_own_in_proc(found))
 
     def _hide_if_unreadable(self, found: Handle) -> None:
         is_file_or_folder = stat.S_ISREG(found.status.st_mode) or stat.S_ISDIR(found.status.st_mode)
@@ -218,6 +220,10 @@ class Files:
         with suppress(FileExistsError):
             os.mkdir(path, 0o500)
         _hand_over(call, os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW), flags)
+
+
+def _is_own_in_proc(found: Handle) -> bool:
+    return is_open_to_command(found.path) and found.is_at_its_path
 
 
 def _name_at(call: Call, address: int) -> str:
