@@ -11,6 +11,8 @@ os.environ["PATH"] = f"{Path(__file__).parent.parent / '.tools/env/bin'}{os.path
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 for name in [name for name in os.environ if name.startswith("NIGHTMESH_")]:
     del os.environ[name]
+# Beside other tests, a second thread costs more than it saves.
+os.environ["NIGHTMESH_ROUTER_THREADS"] = "1"
 
 
 def pytest_addoption(parser):

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from random import Random
 
 import numpy as np
-import torch
 
 from nightmesh.v1.memory_pb2 import Origin
 from nightmesh_memory.language.records import new_record
 from nightmesh_memory.models import judge, reviewer
-from nightmesh_memory.models.chances import Chances, logit
+from nightmesh_memory.models.chances import Chances, logit, sigmoid
 from nightmesh_memory.models.encoder import Encoder
+from nightmesh_memory.models.heads import Floats
 from nightmesh_memory.models.judge import Judge, Likeness
 from nightmesh_memory.models.labels import Relation
 from nightmesh_memory.models.reviewer import Reviewer, is_unsure
@@ -23,6 +23,7 @@ from nightmesh_memory.router.linking import REPLACE_CANDIDATES
 from nightmesh_memory.router.probing import FIRST_LOOK
 from nightmesh_memory.settings import MemorySettings
 from training.cards import LANGUAGES, Card, filled, read_cards
+from training.linear import fit_linear
 
 # Of each language. A store holds a few cards, so that many of its candidates are unrelated, as in a young one.
 STORES = 6
@@ -63,7 +64,7 @@ def calibrate_judge() -> None:
     fitted = {}
     for relation in Relation:
         rows = [(logit(one.chances[relation]), *one.likeness, one.holds) for one in weighed if one.relation is relation]
-        fitted[relation.name] = _logistic(relation, torch.tensor(np.array(rows, float)))
+        fitted[relation.name] = _logistic(relation, np.array(rows, np.float32))
     judge.CALIBRATION.write_text(json.dumps(fitted) + "\n", encoding="utf-8")
 
 
@@ -79,7 +80,7 @@ def calibrate_reviewer() -> None:
         holds = np.array([one.holds for one in unsure], np.float32)
         columns = [logit(reviewed[:, relation]), logit(judged[:, relation]), holds]
         print(f"{relation.name}: the judge's Brier score is {np.mean((judged[:, relation] - holds) ** 2):.3f}")
-        fitted[relation.name] = _logistic(relation, torch.tensor(np.array(columns, float).T))
+        fitted[relation.name] = _logistic(relation, np.array(columns, np.float32).T)
     reviewer.CALIBRATION.write_text(json.dumps(fitted) + "\n", encoding="utf-8")
 
 
@@ -126,23 +127,12 @@ def _memory(texts: list[str], encoder: Encoder) -> UserMemory:
     return memory
 
 
-def _logistic(relation: Relation, rows: torch.Tensor) -> list[float]:
+def _logistic(relation: Relation, rows: Floats) -> list[float]:
     """A row is a network's logit, the other inputs, and the label. A constant is added to the inputs."""
-    labels = rows[:, -1]
-    chances = rows[:, 0].sigmoid()
-    inputs = torch.cat([rows[:, :-1], torch.ones(len(rows), 1)], 1)
-    weights = torch.zeros(inputs.shape[1], dtype=rows.dtype, requires_grad=True)
-    optimizer = torch.optim.LBFGS([weights], max_iter=100, line_search_fn="strong_wolfe")
-
-    def loss() -> torch.Tensor:
-        optimizer.zero_grad()
-        value = torch.nn.functional.binary_cross_entropy_with_logits(inputs @ weights, labels)
-        torch.autograd.backward(value)
-        return value
-
-    optimizer.step(loss)
-    before, after = (
-        float((guess - labels).square().mean()) for guess in (chances, (inputs @ weights.detach()).sigmoid())
-    )
+    labels = rows[:, -1:]
+    inputs = np.hstack([rows[:, :-1], np.ones_like(labels)])
+    weights = fit_linear(inputs, labels, np.ones_like(labels), decay=0)
+    before = np.mean((sigmoid(rows[:, :1]) - labels) ** 2)
+    after = np.mean((sigmoid(inputs @ weights.T) - labels) ** 2)
     print(f"{relation.name}: {len(labels)} pairs, {labels.mean():.0%} true, Brier score {before:.3f} to {after:.3f}")
-    return [round(weight, 3) for weight in weights.tolist()]
+    return [round(weight, 3) for weight in weights[0].tolist()]

@@ -17,7 +17,7 @@ SIGNING_KEY = new_signing_key()
 @pytest.fixture(scope="package")
 def mesh(tmp_path_factory):
     with Upstream(context_length=CONTEXT) as upstream:
-        settings = {"engine": "openai", "upstream_url": upstream.url, "reply_tokens": 512, "sweep_seconds": 0.5}
+        settings = {"engine": "openai", "upstream_url": upstream.url, "reply_tokens": 512, "sweep_seconds": 3}
         folders = {"home": tmp_path_factory.mktemp("home"), "workspace_roots": [tmp_path_factory.getbasetemp()]}
         settings["http_listen"] = f"127.0.0.1:{free_port()}"
         settings["token_keys"] = [public_key(SIGNING_KEY)]

@@ -27,7 +27,7 @@ async def lifespan(host: Host[MemorySettings]) -> AsyncIterator[None]:
     async with open_store(settings, "memory") as store, open_channel(settings.inference_address, settings) as channel:
         names = {"encoder": settings.encoder, "judge": settings.judge, "reviewer": settings.reviewer}
         structlog.get_logger().info("loading the models", **names)
-        models = await asyncio.to_thread(Models, **names)
+        models = await asyncio.to_thread(Models, **names, threads=settings.router_threads)
         cache = UserMemoryCache(store, models.encoder)
         refiner = Refiner(cache, InferenceServiceStub(channel))
         add_MemoryServiceServicer_to_server(MemoryServicer(store, cache, models, refiner), host.server)

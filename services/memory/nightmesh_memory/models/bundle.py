@@ -7,8 +7,8 @@ from nightmesh_memory.models.reviewer import Reviewer
 
 
 class Models:
-    def __init__(self, encoder: str, judge: str, reviewer: str) -> None:
-        self.encoder = Encoder(encoder)
-        self.judge = Judge(judge)
-        self.reviewer = Reviewer(reviewer)
-        self.heads = Heads(self.encoder)
+    def __init__(self, encoder: str, judge: str, reviewer: str, threads: int) -> None:
+        self.encoder = Encoder(encoder, threads)
+        self.judge = Judge(judge, threads)
+        self.reviewer = Reviewer(reviewer, threads)
+        self.heads = Heads(self.encoder, threads)

@@ -14,11 +14,11 @@ Vector = NDArray[np.int8]
 
 
 class Encoder:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, threads: int = 0) -> None:
         self.name = name
         self.digest = hashlib.sha256(name.encode()).digest()[:8]
         self.uses = 0
-        self._network = Network(name, "encoder")
+        self._network = Network(name, "encoder", threads=threads)
         self._batcher = Batcher(self._run)
         self.dimensions = len(self.vectors(["Warming up."])[0])
 

@@ -38,10 +38,10 @@ class Purpose:
 
 
 class Heads:
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: Encoder, threads: int = 0) -> None:
         """`encoder` is the index's, which is shared if it is the right one."""
         self.shares_encoder = encoder.name == ENCODER
-        self.encoder = encoder if self.shares_encoder else Encoder(ENCODER)
+        self.encoder = encoder if self.shares_encoder else Encoder(ENCODER, threads)
         self._weights = load_file(WEIGHTS)
 
     def read(self, texts: Sequence[str]) -> list[Purpose]:

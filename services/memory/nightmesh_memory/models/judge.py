@@ -47,8 +47,8 @@ class Output:
 
 
 class Judge:
-    def __init__(self, model: str, *, calibrated: bool = True) -> None:
-        self._network = Network(model, "judge", WEIGHTS)
+    def __init__(self, model: str, threads: int = 0, *, calibrated: bool = True) -> None:
+        self._network = Network(model, "judge", WEIGHTS, threads)
         self._batcher = Batcher(self._run)
         self.uses = Counter[str]()
         fitted = json.loads(CALIBRATION.read_text(encoding="utf-8")) if calibrated else {}

@@ -24,8 +24,8 @@ def is_unsure(chance: float) -> bool:
 
 
 class Reviewer:
-    def __init__(self, model: str, *, calibrated: bool = True) -> None:
-        self._network = Network(model, "reviewer", WEIGHTS)
+    def __init__(self, model: str, threads: int = 0, *, calibrated: bool = True) -> None:
+        self._network = Network(model, "reviewer", WEIGHTS, threads)
         self._batcher = Batcher(self._run)
         fitted = json.loads(CALIBRATION.read_text(encoding="utf-8")) if calibrated else {}
         self._scales = np.array([fitted.get(relation.name, (1, 0, 0)) for relation in Relation]).T

@@ -19,7 +19,7 @@ from nightmesh.core.hub import assets_folder, fetch_model
 
 COMPILER_VERSION = 2
 BATCH_TOKENS = 512
-# The networks take turns, since each can use every core.
+# The networks take turns, since each has threads of its own.
 THREAD = ThreadPoolExecutor(1, "networks")
 SECONDS = Summary("nightmesh_memory_network_seconds", "Time in the encoder, the judge and the reviewer.")
 
@@ -30,7 +30,9 @@ Role = Literal["encoder", "judge", "reviewer"]
 class Network:
     """It is downloaded and compiled at once, and loaded when it is first run."""
 
-    def __init__(self, model: str, role: Role, tuning: Path | None = None) -> None:
+    def __init__(self, model: str, role: Role, tuning: Path | None = None, threads: int = 0) -> None:
+        """With `threads` at 0, it uses every core."""
+        self._threads = threads
         self._folder = _compiled(fetch_model(model), role, tuning)
         self._words = np.load(self._folder / "words.npy", mmap_mode="r")
 
@@ -40,7 +42,7 @@ class Network:
 
     @cached_property
     def _session(self) -> onnxruntime.InferenceSession:
-        return _session(self._folder / "model.onnx")
+        return _session(self._folder / "model.onnx", self._threads)
 
     @SECONDS.time()
     def run(self, texts: Sequence[Text]) -> list[tuple[Encoding, tuple[Any, ...]]]:
@@ -59,8 +61,9 @@ class Network:
 
 
 @cache
-def _session(model: Path) -> onnxruntime.InferenceSession:
+def _session(model: Path, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
     # A pool that spins takes a core from the other services, or from the generative model.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
