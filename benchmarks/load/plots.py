@@ -102,7 +102,7 @@ def _draw_panel(axes: Axes, panel: Json, series: list[tuple[str, list[float], li
         for legend, times, values in series:
             axes.plot(times, values, label=legend)
         axes.set_ylim(bottom=0)
-        axes.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
+        axes.legend(fontsize="x-small", loc="upper left", ncols=1 + len(series) // 6).set_in_layout(False)
     elif series and panel["type"] == "bargauge":
         axes.barh([legend for legend, _, _ in series], [values[-1] for _, _, values in series])
     else:

@@ -71,3 +71,11 @@ tests:
       - eval_time: 1m
         expr: count without (alertname, alertstate, severity) (ALERTS{alertname="NightmeshSandboxOff", alertstate="firing"})
         exp_samples: [{labels: '{instance="a"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'nightmesh_memory_network_seconds_sum{instance="busy"}', values: 0+58x20}
+      - {series: 'nightmesh_memory_network_seconds_sum{instance="calm"}', values: 0+30x20}
+    promql_expr_test:
+      - eval_time: 15m
+        expr: count without (alertname, alertstate, severity) (ALERTS{alertname="NightmeshMemorySaturated", alertstate="firing"})
+        exp_samples: [{labels: '{instance="busy"}', value: 1}]

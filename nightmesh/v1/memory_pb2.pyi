@@ -97,7 +97,7 @@ class _StopReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StopReason
     """No record matches the question closely enough."""
     STOP_REASON_MEMORY_DISABLED: _StopReason.ValueType  # 3
     STOP_REASON_NOT_NEEDED: _StopReason.ValueType  # 4
-    """The message is small talk, or a question that needs nothing known about the user."""
+    """The message is small talk, or a statement or question that needs nothing known about the user."""
     STOP_REASON_NOT_COVERED: _StopReason.ValueType  # 5
     """Some records are similar, and none answers."""
 
@@ -109,7 +109,7 @@ STOP_REASON_BELOW_THRESHOLD: StopReason.ValueType  # 2
 """No record matches the question closely enough."""
 STOP_REASON_MEMORY_DISABLED: StopReason.ValueType  # 3
 STOP_REASON_NOT_NEEDED: StopReason.ValueType  # 4
-"""The message is small talk, or a question that needs nothing known about the user."""
+"""The message is small talk, or a statement or question that needs nothing known about the user."""
 STOP_REASON_NOT_COVERED: StopReason.ValueType  # 5
 """Some records are similar, and none answers."""
 Global___StopReason: _TypeAlias = StopReason  # noqa: Y015

@@ -82,12 +82,12 @@ def runs() -> Dashboard:
         board("runs", "Runs")
         .with_panel(graph("Green points", {"{{run}}": greens}).decimals(0))
         .with_panel(graph("Yield, in green points for each step", yields, "percentunit"))
-        .with_panel(graph("Budget left", budgets, "percentunit").max(1))
+        .with_panel(graph("Budget left", budgets, "percentunit").max(1).no_value("No budget"))
         .with_panel(tiles("Outcomes and breakers", outcomes).span(12).height(8))
         .with_panel(
-            graph("Constraint survival", survival, "percentunit").description(
-                "The share of windows in which every request held the rule. Anything under 100% is a bug."
-            )
+            graph("Constraint survival", survival, "percentunit")
+            .no_value("No constraint")
+            .description("The share of windows in which every request held the rule. Anything under 100% is a bug.")
         )
         .with_panel(graph("Refusals and crashes", mishaps).decimals(0))
     )

@@ -100,7 +100,7 @@ def _add_runs(dashboard: Dashboard) -> None:
     dashboard.with_panel(graph("Progress", progress).description(about).decimals(0).span(11).height(5))
 
     left = {"{{run}} {{budget}}": _of_recent_runs("min by (run, budget) (nightmesh_run_budget_left_ratio)")}
-    dashboard.with_panel(bars("Budget left", left, "percentunit").max(1).span(7).height(5))
+    dashboard.with_panel(bars("Budget left", left, "percentunit").max(1).no_value("No budget").span(7).height(5))
 
 
 def _of_recent_runs(query: str, at: str = "") -> str:

@@ -114,9 +114,12 @@ def test_every_dashboard_query_returns_data_and_latency_has_exemplars(mesh, self
         found = prometheus(re.sub(r"\$__(rate_interval|range)", "30m", query))["result"]
         return any(not math.isnan(float(series["value"][1])) for series in found)
 
+    repository = make_repository(mesh.folder / "tools/data/folders/repo", {"a": ""})
+    # Git refuses a repository of another user's, and a pod that runs from its image has its own.
+    subprocess.run(["chown", "-R", f"--reference={repository.parent}", repository], check=True)
     task = harness_pb2.Task(
         name="night",
-        workspace=str(make_repository(mesh.folder / "tools/data/folders/repo", {"a": ""})),
+        workspace=str(repository),
         items=[{"id": "A", "description": "Say hello.", "check": "false"}],
         constraints=[{"id": "C1", "text": "Be brief."}],
         tools=["read_file"],

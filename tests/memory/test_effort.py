@@ -28,7 +28,7 @@ def test_a_statement_is_shown_the_latest_word_on_its_subject(ada):
 
 def test_a_new_value_is_not_shown_the_old_one(ada):
     ada.says("My desk is A1.", "I like jazz.")
-    assert weighed(ada, "My desk is B2.") == []
+    assert ada.probe("My desk is B2.").stop_reason == pb.STOP_REASON_NOT_NEEDED
 
 
 def test_a_request_after_a_statement_gets_a_whole_search(ada):

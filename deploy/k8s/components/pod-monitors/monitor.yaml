@@ -31,6 +31,12 @@ spec:
       labels: {severity: warning}
       annotations: {summary: 'Another program is using GPU {{ $labels.gpu }}.', advice: 'Find it with nvidia-smi on the node.
           Until it stops, slow turns are not the mesh''s fault.'}
+    - alert: NightmeshMemorySaturated
+      expr: sum by (instance) (rate(nightmesh_memory_network_seconds_sum[2m])) > 0.9
+      for: 5m
+      labels: {severity: warning}
+      annotations: {summary: 'Memory''s networks are never idle, so every turn waits for them.', advice: 'Give memory more
+          processors, or add a replica.'}
     - alert: NightmeshRunStalled
       expr: 'max by (run) (nightmesh_run_outcome{outcome="running"}) == 1
 

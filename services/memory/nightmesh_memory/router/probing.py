@@ -62,12 +62,13 @@ class Inquiry:
             return pb.ProbeResponse(stop_reason=pb.STOP_REASON_BELOW_THRESHOLD, needed=True)
         if self._config.coverage_threshold:
             self._judge.uses["coverage gate"] += 1
-        only_tells = self._only_tells()
-        if only_tells:
-            self._glance_at(candidates)
-        else:
+        if not self._only_tells():
             self._look_for_answers(candidates, depth)
-        return Verdict(self._weigher, is_glance=only_tells).response(candidates, limit)
+            return Verdict(self._weigher, is_glance=False).response(candidates, limit)
+        self._glance_at(candidates)
+        response = Verdict(self._weigher, is_glance=True).response(candidates, limit)
+        # Nothing was asked, so nothing has been refused.
+        return response if response.evidence else pb.ProbeResponse(stop_reason=pb.STOP_REASON_NOT_NEEDED)
 
     def _look_for_answers(self, candidates: list[Candidate], depth: int) -> None:
         first = candidates[: max(FIRST_LOOK, min(depth, self._config.rerank_depth))]
