@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import yaml
 from huggingface_hub.constants import HF_HOME
 
@@ -139,7 +140,12 @@ def _running_in_image(pod, argv, environment, folder):
     container = subprocess.check_output([buildah, "from", "--pull-never", pod.container["image"]], text=True).strip()
     try:
         with running([buildah, "run", *options, container, "--", *argv], folder / "log") as process:
-            yield process
+            try:
+                yield process
+            finally:  # buildah passes no signal on
+                with suppress(psutil.NoSuchProcess):
+                    for child in psutil.Process(process.pid).children(recursive=True):
+                        child.kill()
     finally:
         subprocess.run([buildah, "rm", container], check=True, stdout=subprocess.DEVNULL)
 
