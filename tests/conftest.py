@@ -13,6 +13,7 @@ for name in [name for name in os.environ if name.startswith("NIGHTMESH_")]:
     del os.environ[name]
 # Beside other tests, a second thread costs more than it saves.
 os.environ["NIGHTMESH_ROUTER_THREADS"] = "1"
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 def pytest_addoption(parser):
@@ -28,6 +29,11 @@ def pytest_collection():
     finally:
         gc.freeze()
         gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    """Short files go last, so that no worker is left alone with a long one."""
+    items.sort(key=lambda item: item.path.parent.name in ("compatibility", "reports", "storage", "tasks"))
 
 
 @pytest.fixture(scope="session")

@@ -29,11 +29,27 @@ MAX_LOG_BYTES = 20 * 2**20
 
 def free_address(preferred: str | None, taken: Collection[str]) -> str:
     """The address from last time if it is free, so that clients find the service again."""
-    others = (f"{LOOPBACK}:{port}" for port in random.SystemRandom().sample(PORTS, 500))
-    for address in (choice for choice in (preferred, *others) if choice and choice not in taken):
-        with suppress(OSError), socket.create_server((LOOPBACK, int(address.rpartition(":")[2]))):
-            return address
+    if preferred and preferred not in taken:
+        with suppress(OSError), socket.create_server((LOOPBACK, int(preferred.rpartition(":")[2]))):
+            return preferred
+    for port in random.SystemRandom().sample(PORTS, 500):
+        address = f"{LOOPBACK}:{port}"
+        if address not in taken:
+            with suppress(OSError):
+                _reserve(port)
+                return address
     raise MeshError(Reason.START_FAILED, f"No port from {PORTS[0]} to {PORTS[-1]} is free.", "Check the loopback.")
+
+
+def _reserve(port: int) -> None:
+    """A service binds its port seconds later, and another mesh that is starting must not choose it meanwhile.
+
+    A closed connection leaves the port in TIME_WAIT. A plain bind then fails, and a server's, with SO_REUSEADDR, works.
+    """
+    with socket.socket() as plain:
+        plain.bind((LOOPBACK, port))
+    with socket.create_server((LOOPBACK, port)) as server, socket.create_connection((LOOPBACK, port)):
+        server.accept()[0].close()
 
 
 def rotate(log: Path) -> int:

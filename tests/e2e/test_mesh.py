@@ -17,11 +17,14 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_serv
 from nightmesh.core.settings import SERVICES
 from nightmesh.core.wire import grpc_name
 from nightmesh.local.process import free_address
-from nightmesh.testing.git import make_repository
+from nightmesh.testing.git import git, make_repository
 from nightmesh.testing.local_mesh import COMMAND, SMALL_MODEL, LocalMesh, local_mesh
+from nightmesh.testing.night import Night
 from nightmesh.testing.scripted_model import Upstream, calls, once, shell
 from nightmesh.testing.waiting import eventually
+from nightmesh.v1 import harness_pb2 as pb
 from tests.support.helpers import program
+from tests.support.pausing_model import PausingModel
 
 pytestmark = pytest.mark.slow
 
@@ -176,8 +179,25 @@ def test_up_starts_only_what_is_down_and_an_acknowledged_write_survives_sigkill(
     assert mesh.services() == after
 
 
+def test_a_run_resumes_by_itself_after_a_power_cut(mesh, monkeypatch):
+    model = PausingModel()
+    monkeypatch.setattr(mesh.upstream, "script", model)
+    night = Night(mesh, mesh.folder / "power-cut")
+    night.harness.start_run(night.task(5))
+    assert model.reached.wait(120)
+    mesh.kill()
+    model.released.set()
+    early = git(night.repository, "rev-parse", night.branch)
+    mesh.up()
+    night.harness = mesh.client.harness
+    report = eventually(lambda: (latest := night.report()).outcome != pb.OUTCOME_RUNNING and latest)
+    assert (report.outcome, report.steps, report.crashes) == (pb.OUTCOME_COMPLETED, 6, 1)
+    assert report.downtime.ToMilliseconds()
+    assert night.lines() == [f"line-{n}" for n in range(1, 6)] and report.items[1].commit == early
+
+
 def test_a_real_model_answers_and_down_leaves_nothing():
-    with local_mesh(ENGINE="torch", MODEL=SMALL_MODEL, REPLY_TOKENS=40, THREADS=1) as mesh:
+    with local_mesh(ENGINE="llamacpp", MODEL=SMALL_MODEL, REPLY_TOKENS=40, THREADS=1) as mesh:
         mesh.client.memory.observe("ada", "My cat is called Marmalade.")
         assert "Marmalade" in mesh.json("chat", "--user", "ada", "--say", "What is my cat called?")["answer"]
         assert [
