@@ -116,7 +116,7 @@ def test_every_dashboard_query_returns_data_and_latency_has_exemplars(mesh, self
 
     repository = make_repository(mesh.folder / "tools/data/folders/repo", {"a": ""})
     # Git refuses a repository of another user's, and a pod that runs from its image has its own.
-    subprocess.run(["chown", "-R", f"--reference={repository.parent}", repository], check=True)
+    subprocess.run(["chown", "-R", f"--reference={repository.parents[1]}", repository.parent], check=True)
     task = harness_pb2.Task(
         name="night",
         workspace=str(repository),
