@@ -72,9 +72,9 @@ def _prometheus(mesh: LocalMesh) -> Iterator[httpx.Client]:
 def _draw_dashboard(dashboard: Json, api: httpx.Client, start: float, end: float) -> Figure:
     panels = [panel for panel in dashboard["panels"] if panel["type"] != "row"]
     rows = max(panel["gridPos"]["y"] + panel["gridPos"]["h"] for panel in panels)
-    figure = Figure((20, rows / 2.5), layout="constrained")
+    figure = Figure((20, rows / 2.5))
     figure.suptitle(dashboard["title"])
-    grid = figure.add_gridspec(rows, GRID_COLUMNS)
+    grid = figure.add_gridspec(rows, GRID_COLUMNS, left=0.04, right=0.99, top=0.93, bottom=0.04, wspace=12, hspace=12)
     for panel in panels:
         x, y, width, height = (panel["gridPos"][side] for side in "xywh")
         axes = figure.add_subplot(grid[y : y + height, x : x + width])
@@ -102,7 +102,7 @@ def _draw_panel(axes: Axes, panel: Json, series: list[tuple[str, list[float], li
         for legend, times, values in series:
             axes.plot(times, values, label=legend)
         axes.set_ylim(bottom=0)
-        axes.legend(fontsize="x-small", loc="upper left", ncols=1 + len(series) // 6).set_in_layout(False)
+        axes.legend(fontsize="x-small", loc="upper left", ncols=1 + len(series) // 6)
     elif series and panel["type"] == "bargauge":
         axes.barh([legend for legend, _, _ in series], [values[-1] for _, _, values in series])
     else:
