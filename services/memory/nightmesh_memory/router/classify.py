@@ -19,6 +19,7 @@ from nightmesh_memory.language.statements import (
     THE_USER,
     Statement,
     as_first_person,
+    is_question,
     pieces_of,
     with_question_mark,
 )
@@ -78,16 +79,15 @@ class Classifier:
     def _statement(self, text: str, reading: Reading, purpose: Purpose) -> Statement:
         chances = reading.intents
         statement = Statement(text, Intent.FACT)
-        is_question = text.endswith(("?", "？"))
         if not self._as_facts and _asks_to_forget(statement, reading, purpose):
             return Statement(text, Intent.FORGET)
         if purpose.does(Act.INSTRUCTION):
             return replace(statement, kind=pb.RECORD_KIND_INSTRUCTION)
         # The judge takes "Maybe my desk is A1" for a supposition, and it is worth the user's approval.
-        is_hedged = statement.is_doubtful and chances[Intent.GENERAL] < 0.5 and not is_question
+        is_hedged = statement.is_doubtful and chances[Intent.GENERAL] < 0.5 and not is_question(text)
         is_fact = chances[Intent.FACT] + chances[Intent.FIX] >= self._config.fact_threshold or is_hedged
-        is_addition = purpose.does(Act.ADDITION) and not is_question
-        is_fact = is_fact or is_addition or (THE_USER.match(text) is not None and not is_question)
+        is_addition = purpose.does(Act.ADDITION) and not is_question(text)
+        is_fact = is_fact or is_addition or (THE_USER.match(text) is not None and not is_question(text))
         if not self._as_facts and (not is_fact or ENDS_AS_A_JOKE.search(text)):
             return _remark(text)
         is_fix = chances[Intent.FIX] >= (0.5 if statement.signals_change or ADDS.search(text) else SURE_FIX)
@@ -147,7 +147,7 @@ def value_in(text: str, reading: Reading) -> str:
 
 def _remark(text: str) -> Statement:
     """A question is not kept, and nor is a word or two."""
-    is_kept = not text.endswith(("?", "？")) and len(terms_of(text)) >= MIN_REMARK_TERMS
+    is_kept = not is_question(text) and len(terms_of(text)) >= MIN_REMARK_TERMS
     return Statement(text, Intent.ASKS, kind=pb.RECORD_KIND_REMARK if is_kept else pb.RECORD_KIND_UNSPECIFIED)
 
 

@@ -137,10 +137,12 @@ class Router:
         own = [passage.text for passage in passages_of(message) if not passage.is_quoted]
         pieces = [piece for text in own or [message] for piece in pieces_of(text)]
         questions = [question[:ENGLISH_CHUNK] for question in separate_questions(dict.fromkeys(pieces))]
-        rest = [piece for piece in pieces if not is_question(piece)] if questions else pieces
-        if questions and not rest:
-            return await self._queries(questions[-MAX_QUESTIONS:])
-        return await self._queries([*questions[-MAX_QUESTIONS:], await self._gist(rest)])
+        if not questions:
+            return await self._queries([await self._gist(pieces)])
+        texts = questions[-MAX_QUESTIONS:]
+        if rest := [piece for piece in pieces if not is_question(piece)]:
+            texts.append(await self._gist(rest))
+        return await self._queries(texts)
 
     async def _gist(self, pieces: list[str]) -> str:
         """The parts that memory may bear on, while they fit one reading."""
